@@ -1,0 +1,76 @@
+"""The one cost that drives rewards, stopping rules and scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Cost:
+    """A label costs `miss` or `false_alarm` if it is wrong, plus `delay · τ / horizon`.
+
+    Args:
+        miss: The price of deciding 0 when the truth is 1: a number, or one per label.
+        false_alarm: The price of deciding 1 when the truth is 0: a number, or one per label.
+        delay: The price of reading to the horizon, or an increasing function of `τ / horizon`.
+
+    The methods take arrays whose last axis is the label.
+    """
+
+    miss: Any = 1.0
+    false_alarm: Any = 1.0
+    delay: float | Callable[[float], float] = 0.3
+
+    def __post_init__(self) -> None:
+        for name in ("miss", "false_alarm"):
+            price = np.asarray(getattr(self, name))
+            if price.dtype.kind not in "iuf" or price.ndim > 1 or not np.all((price > 0) & (price < np.inf)):
+                raise ValueError(
+                    f"{name} must be a positive number, or one per label; got {getattr(self, name)!r}."
+                )
+            object.__setattr__(self, name, tuple(map(float, price)) if price.ndim else float(price))
+        if not callable(self.delay) and not (isinstance(self.delay, Real) and 0 <= self.delay < np.inf):
+            raise ValueError(f"delay must be a number of at least 0, or a function; got {self.delay!r}.")
+
+    def error_prices(self, n_labels: int) -> tuple[np.ndarray, np.ndarray]:
+        """`miss` and `false_alarm`, each `[L]`."""
+        for name in ("miss", "false_alarm"):
+            price = getattr(self, name)
+            if isinstance(price, tuple) and len(price) != n_labels:
+                raise ValueError(f"{name} has {len(price)} prices but there are {n_labels} labels.")
+        return np.full(n_labels, self.miss), np.full(n_labels, self.false_alarm)
+
+    def delay_prices(self, horizon: int) -> np.ndarray:
+        """The delay paid by a label that halts at step τ, indexed by τ. Entry 0 is 0."""
+        shares = np.arange(1, horizon + 1) / horizon
+        curve = [self.delay(share) for share in shares] if callable(self.delay) else self.delay * shares
+        prices = np.array([0.0, *curve])
+        if not np.isfinite(prices).all() or (np.diff(prices) < 0).any():
+            raise ValueError("The delay curve must be finite, at least 0 and never fall between 0 and 1.")
+        return prices
+
+    def thresholds(self, n_labels: int) -> np.ndarray:
+        """The probability above which deciding 1 is cheaper than deciding 0, `[L]`."""
+        miss, false_alarm = self.error_prices(n_labels)
+        return (false_alarm / (miss + false_alarm)).astype(np.float32)
+
+    def decide(self, proba: np.ndarray) -> np.ndarray:
+        """The cheaper hard label under `proba`; 0 on a tie."""
+        return (proba > self.thresholds(proba.shape[-1])).astype(np.int8)
+
+    def risk(self, proba: np.ndarray) -> np.ndarray:
+        """The expected error cost of deciding now, if `proba` is right."""
+        miss, false_alarm = self.error_prices(proba.shape[-1])
+        return np.minimum(miss * proba, false_alarm * (1 - proba))
+
+    def error(self, decided: np.ndarray, Y: np.ndarray) -> np.ndarray:
+        """The error cost of the hard labels `decided`; NaN where `Y` is unknown."""
+        miss, false_alarm = self.error_prices(Y.shape[-1])
+        return np.where(decided, false_alarm * (1 - Y), miss * Y)
+
+    def total(self, decided: np.ndarray, Y: np.ndarray, steps: np.ndarray, horizon: int) -> np.ndarray:
+        """The error and delay cost of each label; NaN where `Y` is unknown."""
+        return self.error(decided, Y) + self.delay_prices(horizon)[steps]

@@ -1,0 +1,7 @@
+"""Data sets, splits and generated tasks."""
+
+from emc_gym.data.dataset import Dataset, Split
+from emc_gym.data.loading import load
+from emc_gym.data.tasks import Task
+
+__all__ = ["Dataset", "Split", "Task", "load"]

@@ -1,0 +1,89 @@
+"""The Gymnasium environment."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+from emc_gym.envs import rendering
+from emc_gym.envs.problem import Problem, ProblemView
+from emc_gym.envs.simulation import Simulation
+
+
+class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
+    """Early multi-label classification: a model reads a series, and the agent says when each label is final.
+
+    ## Action
+    `MultiBinary(L)`: 1 halts a label and locks the model's current probability for it, 0 waits.
+    Halting a halted label does nothing.
+
+    ## Observation
+    A float32 `Box`, `[model state, probabilities (L), halted mask (L), t / horizon]`, after reading
+    step `t`. `layout` has the slices. `reset` has already read the first step.
+
+    ## Reward
+    The mean over labels of `info["label_rewards"]`. A label's rewards add up to `1 − 2·cost`: it pays
+    for each step that it reads, and earns `1 − 2·error` when it halts. An unknown label earns 0.
+
+    ## Episode end
+    `terminated` once every label has halted. Open labels halt at the series' end or the model's
+    horizon. Never `truncated`. The last info adds `index`, `steps`, `proba` and `labels` (the truth,
+    −1 if unknown).
+
+    ## Arguments
+    - `dataset`: a `Dataset`, or a name or path for `emc_gym.load`. Default `"evidence"`.
+    - `model`: a `Model`, which is shared and not copied, or a name (`"lstm"`, `"bayes"`), which gives
+      this env its own copy of a model trained on the training split. Default `"lstm"`.
+    - `cost`: a `Cost`. Default `Cost()`.
+    - `split`: the series to play: `"train"` (default), `"val"`, `"test"` or `"all"`.
+    - `split_seed`, `grouped`: as in `Dataset.split`. The seed also seeds a named model.
+    - `action_format`: `"multi-binary"` (default), `"multi-discrete"`, `"box"` or `"discrete"`; see `Actions`.
+    - `reward`: `"outcome"` (default, as above); `"shaped"`, which pays a waiting label what the next
+      reading gains and moves every policy's return by the same amount; or `"risk"`, which is shaped and
+      uses a calibrated model's expected error. Scores never depend on it.
+    - `render_mode`: `"rgb_array"` or `"ansi"`.
+
+    `reset` draws a series at random, or plays `options={"index": i}`, and reports `info["index"]`.
+    """
+
+    metadata = rendering.METADATA
+
+    def __init__(self, *, reward: str = "outcome", render_mode: str | None = None, **problem: Any) -> None:
+        self.render_mode = rendering.checked_mode(render_mode)
+        self.problem = Problem.from_arguments(**problem)
+        self.observation_space = self.problem.observation_space()
+        self.action_space = self.problem.actions.space()
+        self._simulation = Simulation(self.problem, (), reward)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        if options and "index" in options:
+            index = int(self.problem.series_index(options["index"], ()))
+        else:
+            index = int(self.np_random.integers(len(self.problem.data)))
+        self._simulation.start(index)
+        return self._simulation.observation(), {"index": index}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        simulation = self._simulation
+        if not simulation.started or simulation.episode.done:
+            raise ResetNeeded("The episode has ended or has not begun: call reset() before step().")
+        simulation.act(self.problem.actions.decode(action, ()))
+        terminated = bool(simulation.episode.done)
+        if not terminated:
+            simulation.read()
+        reward, label_rewards = simulation.rewards()
+        info = {"label_rewards": label_rewards}
+        if terminated:
+            info |= simulation.outcome()
+        return simulation.observation(), float(reward), terminated, False, info
+
+    def action_masks(self) -> np.ndarray:
+        """For sb3-contrib's MaskablePPO; see `Actions.masks`."""
+        return self._simulation.action_masks()
+
+    def render(self) -> Any:
+        return rendering.render(self._simulation, self.render_mode)

@@ -1,0 +1,98 @@
+"""What an env plays: series, a model and a cost."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from emc_gym.cost import Cost
+from emc_gym.data import Dataset, Split, load
+from emc_gym.envs.actions import Actions
+from emc_gym.envs.layout import Layout
+from emc_gym.models import Model, Paths, trained_model
+
+SPLITS = (*Split._fields, "all")
+
+
+class Problem:
+    """The part of an env that no episode changes."""
+
+    def __init__(self, data: Dataset, model: Model, cost: Cost, action_format: str = "multi-binary") -> None:
+        if not isinstance(cost, Cost):
+            raise TypeError(f"cost must be an emc_gym.Cost, such as Cost(delay=0.3); got {cost!r}.")
+        model.check_fits(data)
+        # Prices that do not fit should fail here, not at the first step.
+        cost.error_prices(model.n_labels)
+        cost.delay_prices(model.horizon)
+        self.data, self.model, self.cost = data, model, cost
+        self.layout = Layout.of(model)
+        self.actions = Actions(action_format, model.n_labels)
+        self.last_steps = data.last_steps(model.horizon)
+
+    @classmethod
+    def from_arguments(
+        cls,
+        dataset: Dataset | str | os.PathLike[str] = "evidence",
+        model: Model | str = "lstm",
+        cost: Cost | None = None,
+        split: str = "train",
+        split_seed: int = 0,
+        grouped: bool = True,
+        action_format: str = "multi-binary",
+    ) -> "Problem":
+        """Resolve the arguments that `EMCEnv` documents."""
+        if split not in SPLITS:
+            raise ValueError(f"split must be one of {', '.join(SPLITS)}; got {split!r}.")
+        if not isinstance(dataset, Dataset | str | os.PathLike):
+            raise TypeError(
+                f"dataset must be a name, a path or an emc_gym.Dataset(X, Y); got a {type(dataset).__name__}."
+            )
+        data = dataset if isinstance(dataset, Dataset) else load(dataset)
+        if split != "all" or not isinstance(model, Model):
+            parts = data.split(split_seed, grouped=grouped)
+            model = trained_model(model, parts.train, parts.val, split_seed)
+            data = parts._asdict().get(split, data)
+        return cls(data, model, Cost() if cost is None else cost, action_format)
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.model, self.data)
+
+    def observation_space(self) -> spaces.Box:
+        low, high = np.zeros(self.layout.size, np.float32), np.ones(self.layout.size, np.float32)
+        low[self.layout.state], high[self.layout.state] = -self.model.state_bound, self.model.state_bound
+        return spaces.Box(low, high)
+
+    def series_index(self, index: Any, batch_shape: tuple[int, ...]) -> np.ndarray:
+        """Check `options["index"]` and return one series for each row."""
+        chosen = np.asarray(index)
+        if chosen.dtype.kind not in "iu" or chosen.min() < 0 or chosen.max() >= len(self.data):
+            raise ValueError(f"index must be a whole number from 0 to {len(self.data) - 1}; got {index!r}.")
+        if chosen.shape not in ((), batch_shape):
+            raise ValueError(f"index must be one number, or one for each env; got shape {chosen.shape}.")
+        return np.full(batch_shape, chosen, np.int64)
+
+
+class ProblemView:
+    """The public attributes that every kind of env has."""
+
+    problem: Problem
+
+    @property
+    def dataset(self) -> Dataset:
+        """The series that the env plays."""
+        return self.problem.data
+
+    @property
+    def model(self) -> Model:
+        return self.problem.model
+
+    @property
+    def cost(self) -> Cost:
+        return self.problem.cost
+
+    @property
+    def layout(self) -> Layout:
+        return self.problem.layout

@@ -1,0 +1,44 @@
+"""Models by name, trained on the training split."""
+
+import copy
+from collections.abc import Callable
+
+from emc_gym.data import Dataset
+from emc_gym.models.base import Model
+from emc_gym.models.bayes import Bayes
+
+_CACHE_SIZE = 32
+
+
+def _lstm(train: Dataset, val: Dataset, seed: int) -> Model:
+    from emc_gym.models.supervised import pretrained_lstm  # Keeps torch out of `import emc_gym`.
+
+    return pretrained_lstm(train, val, seed)
+
+
+def _bayes(train: Dataset, val: Dataset, seed: int) -> Model:
+    if train.task is None:
+        raise ValueError('The exact posterior, model="bayes", is known only for the generated tasks.')
+    return Bayes(train.task)
+
+
+MODELS: dict[str, Callable[[Dataset, Dataset, int], Model]] = {"lstm": _lstm, "bayes": _bayes}
+_trained: dict[tuple[str, str, str, int], Model] = {}
+
+
+def check_model_name(name: object) -> None:
+    if not isinstance(name, str) or name not in MODELS:
+        raise ValueError(f"model must be an emc_gym.Model or one of: {', '.join(MODELS)}; got {name!r}.")
+
+
+def trained_model(model: Model | str, train: Dataset, val: Dataset, seed: int = 0) -> Model:
+    """A model object as it is; for a name, a copy of that model, trained once per process."""
+    if isinstance(model, Model):
+        return model
+    check_model_name(model)
+    key = model, train.fingerprint, val.fingerprint, seed
+    if key not in _trained:
+        if len(_trained) == _CACHE_SIZE:
+            del _trained[next(iter(_trained))]
+        _trained[key] = MODELS[model](train, val, seed)
+    return copy.deepcopy(_trained[key])

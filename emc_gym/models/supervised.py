@@ -1,0 +1,58 @@
+"""Supervised training of the chain on given halting masks."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from emc_gym.data import Dataset
+from emc_gym.models.feed import Batch
+from emc_gym.models.lstm import LSTM
+from emc_gym.models.stack import LSTMStack, Recurrence
+from emc_gym.models.training import Learner, Training, fit_stack
+
+PRETRAINING = Training(max_updates=1500, patience=20)
+
+
+def cross_entropy(logits: Tensor, batch: Batch, weights: np.ndarray | float = 1.0) -> Tensor:
+    """Eq. 15 for `logits [..., K, L, B]`: `[K]`, summed over labels and leading axes, averaged over series."""
+    Y = batch.Y.swapaxes(1, 2)
+    # A label's loss is −log σ(±logit); an unknown one has no weight.
+    fit = torch.nn.functional.logsigmoid(logits * batch.tensor(np.where(Y == 1, 1, -1)))
+    losses = -fit * batch.tensor(weights * ~np.isnan(Y))
+    return losses.reshape(-1, *Y.shape).sum((0, 2, 3)) / Y.shape[2]
+
+
+def prefix_loss(stack: LSTMStack, batch: Batch, halting_steps: np.ndarray) -> Tensor:
+    """The cross-entropy at every step of every series, per step of the horizon, `[K]`.
+
+    The LSTM reads the masks that `halting_steps [K, L, B]` imply.
+    """
+    recurrence = Recurrence(stack, batch)
+    steps = np.arange(1, batch.last_step.max() + 1)
+    for t in steps:
+        recurrence.step(halting_steps < t)
+    reached = steps[:, None, None, None] <= batch.last_step[:, None]
+    logits = stack.discriminate(recurrence.hidden_states())
+    return cross_entropy(logits, batch, reached / stack.models[0].horizon)
+
+
+class PrefixLearner(Learner):
+    """Supervises every prefix. Halting steps are drawn at random, so the model suits any policy."""
+
+    def loss(self, batch: Batch) -> Tensor:
+        horizon, shape = self.lstm.models[0].horizon, batch.Y.shape[:0:-1]
+        steps = np.array([rng.integers(1, horizon + 1, shape) for rng in self.rngs])
+        return prefix_loss(self.lstm, batch, steps)
+
+    def validation_loss(self, batch: Batch) -> Tensor:
+        never = np.broadcast_to(batch.last_step[:, None], batch.Y.swapaxes(1, 2).shape)
+        return prefix_loss(self.lstm, batch, never)
+
+
+def pretrained_lstm(train: Dataset, val: Dataset, seed: int = 0, settings: Training = PRETRAINING) -> LSTM:
+    """The model named `"lstm"`: trained on `train`, and stopped early on `val`."""
+    if np.isnan(train.Y).all():
+        raise ValueError("Every training label is unknown (NaN), so there is nothing to learn from.")
+    model = LSTM(train, seed=seed)
+    fit_stack(PrefixLearner([model], [seed]), [train], [val], settings)
+    return model
