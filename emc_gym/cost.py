@@ -28,9 +28,7 @@ class Cost:
         for name in ("miss", "false_alarm"):
             price = np.asarray(getattr(self, name))
             if price.dtype.kind not in "iuf" or price.ndim > 1 or not np.all((price > 0) & (price < np.inf)):
-                raise ValueError(
-                    f"{name} must be a positive number, or one per label; got {getattr(self, name)!r}."
-                )
+                raise ValueError(f"{name} must be a positive number, or one per label; got {getattr(self, name)!r}.")
             object.__setattr__(self, name, tuple(map(float, price)) if price.ndim else float(price))
         if not callable(self.delay) and not (isinstance(self.delay, Real) and 0 <= self.delay < np.inf):
             raise ValueError(f"delay must be a number of at least 0, or a function; got {self.delay!r}.")

@@ -21,7 +21,7 @@ def _numbers(values: Any, name: str) -> np.ndarray:
         if array.dtype.kind in "cmM":
             raise TypeError(f"it has dtype {array.dtype}")
         with np.errstate(over="ignore"):  # Overflow gives inf, which is reported with its position.
-            return np.asarray(array.astype(np.float32, copy=False).filled(np.nan))
+            return np.asarray(np.ma.filled(array.astype(np.float32, copy=False), np.nan))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
 
@@ -48,13 +48,9 @@ def flat_readings(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError("X holds no series.")
     for i, values in enumerate(series):
         if values.ndim != 2 or values.size == 0:
-            raise ValueError(
-                f"Series {i} of X must have shape [steps, variables], at least 1 × 1, got {values.shape}."
-            )
+            raise ValueError(f"Series {i} of X must have shape [steps, variables], at least 1 × 1, got {values.shape}.")
         if values.shape[1] != series[0].shape[1]:
-            raise ValueError(
-                f"Series {i} of X has {values.shape[1]} variables but series 0 has {series[0].shape[1]}."
-            )
+            raise ValueError(f"Series {i} of X has {values.shape[1]} variables but series 0 has {series[0].shape[1]}.")
 
     available = np.array([len(values) for values in series])
     lengths = available if lengths is None else _lengths(lengths, available)

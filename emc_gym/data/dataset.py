@@ -64,8 +64,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         return (
-            f"Dataset({len(self)} series, {self.n_features} variables, "
-            f"{self.n_labels} labels, horizon {self.horizon})"
+            f"Dataset({len(self)} series, {self.n_features} variables, {self.n_labels} labels, horizon {self.horizon})"
         )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

@@ -30,9 +30,7 @@ def load(source: str | os.PathLike[str], **options: Any) -> Dataset:
         return _generate(source, **options)
     path = public_file(source) if isinstance(source, str) and source in PUBLIC else Path(source).expanduser()
     if not path.is_file():
-        raise FileNotFoundError(
-            f"{str(source)!r} is neither a file nor one of: {', '.join([*TASKS, *PUBLIC])}."
-        )
+        raise FileNotFoundError(f"{str(source)!r} is neither a file nor one of: {', '.join([*TASKS, *PUBLIC])}.")
     try:
         return Dataset(**_read_npz(path) | options)
     except ValueError as error:
@@ -46,7 +44,7 @@ def _generate(name: str, n_series: int = 20_000, seed: int = 0, **shape: int) ->
 
 def _read_npz(path: Path) -> dict[str, Any]:
     try:
-        with np.lib.npyio.NpzFile(path) as file:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
             if "X" not in file or "Y" not in file:
                 raise ValueError(f"needs arrays named X and Y, but holds: {', '.join(file) or 'nothing'}.")
             # [()] unwraps a stored scalar, such as the horizon, and leaves any other array as it is.

@@ -43,8 +43,7 @@ _PHYSIONET = "https://physionet.org/files/challenge-2012/1.0.0"
 
 PUBLIC = {
     "har": PublicData(
-        "UCI HAR: Anguita, Ghio, Oneto, Parra and Reyes-Ortiz, ESANN 2013. "
-        "Cite it; commercial use is prohibited.",
+        "UCI HAR: Anguita, Ghio, Oneto, Parra and Reyes-Ortiz, ESANN 2013. Cite it; commercial use is prohibited.",
         (
             Download(
                 "https://archive.ics.uci.edu/static/public/240/human+activity+recognition+using+smartphones.zip",
@@ -118,9 +117,7 @@ def _download(source: PublicData, folder: Path) -> list[Path]:
             pooch.retrieve(download.url, download.sha256, download.file_name, folder)
         except (OSError, ValueError) as error:
             cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
-            wanted = "; ".join(
-                f"{each.url} as {path}" for each, path in zip(source.downloads, paths, strict=True)
-            )
+            wanted = "; ".join(f"{each.url} as {path}" for each, path in zip(source.downloads, paths, strict=True))
             raise OSError(f"Could not download {download.file_name} ({cause}). Save {wanted}") from error
     return paths
 
@@ -133,7 +130,6 @@ def _convert(source: PublicData, paths: list[Path]) -> converters.Arrays:
             raise ValueError(f"expected shape and label counts {source.shape, source.positives}, got {found}")
     except (ValueError, LookupError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error) as error:
         raise ValueError(
-            f"The files in {paths[0].parent} are not the published ones ({error}). "
-            "Delete them to download them again."
+            f"The files in {paths[0].parent} are not the published ones ({error}). Delete them to download them again."
         ) from error
     return arrays

@@ -32,9 +32,7 @@ class Task:
         """The mean of each channel at each step when its label is 1, `[T, L]`."""
         return (np.arange(self.length)[:, None] >= self.onset) * np.array(self.strength)
 
-    def resized(
-        self, length: int | None = None, n_labels: int | None = None, noise_channels: int = 0
-    ) -> "Task":
+    def resized(self, length: int | None = None, n_labels: int | None = None, noise_channels: int = 0) -> "Task":
         """More labels repeat the pattern; a longer series spreads the same evidence more thinly."""
         length = self.length if length is None else whole_number(length, "length")
         n_labels = self.n_labels if n_labels is None else whole_number(n_labels, "n_labels")

@@ -19,9 +19,7 @@ class Actions:
 
     def __init__(self, action_format: str, n_labels: int) -> None:
         if action_format not in ACTION_FORMATS:
-            raise ValueError(
-                f"action_format must be one of {', '.join(ACTION_FORMATS)}; got {action_format!r}."
-            )
+            raise ValueError(f"action_format must be one of {', '.join(ACTION_FORMATS)}; got {action_format!r}.")
         if action_format == "discrete" and n_labels > MAX_DISCRETE_LABELS:
             raise ValueError(
                 f"The discrete format needs 2**{n_labels} actions for {n_labels} labels, and takes at most "

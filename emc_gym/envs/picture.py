@@ -27,9 +27,7 @@ def draw(scene: Scene) -> np.ndarray:
 
     time = np.arange(1, t + 1)
     handles, captions = [], []
-    for label, (name, path, step) in enumerate(
-        zip(scene.label_names, scene.proba.T, scene.steps, strict=True)
-    ):
+    for label, (name, path, step) in enumerate(zip(scene.label_names, scene.proba.T, scene.steps, strict=True)):
         colour = colormaps["tab20"]((2 * label + label // 10) % 20)
         bottom.plot(time, path, color=colour, linestyle=":", linewidth=1)
         handles += bottom.plot(time[: step or t], path[: step or t], color=colour, marker=".", markersize=3)
@@ -43,9 +41,7 @@ def draw(scene: Scene) -> np.ndarray:
     if len(captions) > _LEGEND_ROWS:
         handles[_LEGEND_ROWS:] = [Line2D([], [], linestyle="")]
         captions[_LEGEND_ROWS:] = [f"and {len(captions) - _LEGEND_ROWS} more labels"]
-    legend = figure.legend(
-        handles, captions, loc="center left", bbox_to_anchor=(0.6, 0.5), frameon=False, fontsize=8
-    )
+    legend = figure.legend(handles, captions, loc="center left", bbox_to_anchor=(0.6, 0.5), frameon=False, fontsize=8)
     for text in legend.get_texts():
         text.set_parse_math(False)  # A name with dollar signs is text, not a formula.
     canvas.draw()

@@ -41,9 +41,7 @@ class Scene:
         for step, p, decided, truth, now in zip(
             steps, locked, problem.cost.decide(locked), series.Y[0], proba[-1], strict=True
         ):
-            verdict = (
-                f"{'yes' if decided else 'no'} at step {step} (p={p:.2f})" if step else f"open (p={now:.2f})"
-            )
+            verdict = f"{'yes' if decided else 'no'} at step {step} (p={p:.2f})" if step else f"open (p={now:.2f})"
             if done and not np.isnan(truth):
                 verdict += ", right" if decided == truth else ", wrong"
             verdicts.append(verdict)

@@ -133,11 +133,13 @@ class _Live:
 
     def read(self, index: Any, episode: Episode, resting: np.ndarray | None) -> np.ndarray:
         x = self._readings.take(self._before_start[index] + episode.t, axis=0)
-        features, proba, state = self._model.step(
-            x[self._to_batch], (~episode.open).T[self._to_batch], self._state
-        )
+        if resting is not None:
+            # Stepping every row is cheapest. Those at rest go from a blank memory, so none passes the horizon.
+            kept = self._state[resting]
+            self.restart(resting)
+        features, proba, state = self._model.step(x[self._to_batch], (~episode.open).T[self._to_batch], self._state)
         output = np.concatenate((features[self._from_batch].T, proba[self._from_batch].T), dtype=np.float32)
         if resting is not None:
-            output[:, resting], state[resting] = self._output[:, resting], self._state[resting]
+            output[:, resting], state[resting] = self._output[:, resting], kept
         self._output, self._state = output, state
         return output

@@ -35,9 +35,7 @@ class Model(ABC):
         """A new array with one row per series: the memory before the first reading."""
 
     @abstractmethod
-    def step(
-        self, x: np.ndarray, halted: np.ndarray, state: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def step(self, x: np.ndarray, halted: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Read one step of B series. Must not change its arguments.
 
         Args:

@@ -24,9 +24,7 @@ class Bayes(Model):
     def initial_state(self, n_series: int) -> np.ndarray:
         return np.zeros((n_series, self.n_labels + 1))
 
-    def step(
-        self, x: np.ndarray, halted: np.ndarray, state: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def step(self, x: np.ndarray, halted: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         read = state[:, -1].astype(int)
         evidence = state[:, :-1] + 2 * self._signal[read] * np.nan_to_num(x[:, : self.n_labels])
         proba = sigmoid(self._log_odds(evidence)).astype(np.float32)

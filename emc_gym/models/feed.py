@@ -60,9 +60,7 @@ class Feed:
         """The series `index`: `[K, B]`, or `[B]` for the same in every member."""
         member = np.arange(len(self._Y))[:, None]
         last_step = self._last_steps[member, index]
-        rows = self._starts[member, index] + np.minimum(
-            np.arange(last_step.max())[:, None, None], last_step - 1
-        )
+        rows = self._starts[member, index] + np.minimum(np.arange(last_step.max())[:, None, None], last_step - 1)
         flat_rows = torch.from_numpy(rows.reshape(len(rows), -1)).to(self._table.device)
         return Batch(self._table, flat_rows, self._Y[member, index], last_step)
 

@@ -67,9 +67,7 @@ class LSTM(Model):
         state[-1] = 1
         return state.T
 
-    def step(
-        self, x: np.ndarray, halted: np.ndarray, state: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def step(self, x: np.ndarray, halted: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         size, memory = self.state_size, state.T
         cell, hidden, one = memory[:size], memory[size:-1], memory[-1:]
         mask = halted.T if self.reads_mask else one[:0]

@@ -22,7 +22,7 @@ def cross_entropy(logits: Tensor, batch: Batch, weights: np.ndarray | float = 1.
     return losses.reshape(-1, *Y.shape).sum((0, 2, 3)) / Y.shape[2]
 
 
-def prefix_loss(stack: LSTMStack, batch: Batch, halting_steps: np.ndarray) -> Tensor:
+def prefix_loss(stack: LSTMStack, batch: Batch, halting_steps: np.ndarray, at_halt: float = 0.0) -> Tensor:
     """The cross-entropy at every step of every series, per step of the horizon, `[K]`.
 
     The LSTM reads the masks that `halting_steps [K, L, B]` imply.
@@ -33,7 +33,10 @@ def prefix_loss(stack: LSTMStack, batch: Batch, halting_steps: np.ndarray) -> Te
         recurrence.step(halting_steps < t)
     reached = steps[:, None, None, None] <= batch.last_step[:, None]
     logits = stack.discriminate(recurrence.hidden_states())
-    return cross_entropy(logits, batch, reached / stack.models[0].horizon)
+    weights = reached / stack.models[0].horizon
+    if at_halt:
+        weights = (1 - at_halt) * weights + at_halt * (steps[:, None, None, None] == halting_steps)
+    return cross_entropy(logits, batch, weights)
 
 
 class PrefixLearner(Learner):

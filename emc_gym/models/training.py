@@ -134,8 +134,9 @@ def fit_stack(
         # A member out of patience keeps its best weights, however long its neighbours go on.
         improved = (history[-1] <= best_score) & (epoch - best_epoch <= settings.patience)
         best_score[improved], best_epoch[improved] = history[-1][improved], epoch
+        members = np.flatnonzero(improved).tolist()
         for kept, average in zip(best, averaged, strict=True):
-            kept[improved] = average[improved]
+            kept[members] = average[members]
         progress((epoch + 1) / epochs)
         if (epoch - best_epoch >= settings.patience).all():
             break

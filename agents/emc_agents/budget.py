@@ -1,0 +1,32 @@
+"""Steers a learner to an earliness by moving the price of delay."""
+
+import numpy as np
+
+from emc_gym import Cost
+
+_START, _INTEGRAL_GAIN, _PROPORTIONAL_GAIN = 0.2, 0.05, 1.0
+
+
+class DelayPrice:
+    """The Lagrange multiplier of the budget, with a proportional term that damps its swings.
+
+    It falls below 0 if the budget is later than the policy would otherwise wait.
+    """
+
+    def __init__(self, budget: np.ndarray, cost: Cost) -> None:
+        self.budget = budget
+        self._scale = float(np.mean(np.minimum(cost.miss, cost.false_alarm)))
+        self._integral = np.full(np.shape(budget), _START)
+
+    def at(self, earliness: np.ndarray) -> np.ndarray:
+        return self._scale * (self._integral + _PROPORTIONAL_GAIN * (earliness - self.budget))
+
+    def update(self, earliness: np.ndarray, pace: float = 1.0) -> np.ndarray:
+        """Move the price after seeing `earliness` in training, and return it."""
+        self._integral += pace * _INTEGRAL_GAIN * (earliness - self.budget)
+        return self.at(earliness)
+
+    def score(self, error: np.ndarray, earliness: np.ndarray) -> np.ndarray:
+        """The error that is to be expected once the policy is moved on to the budget, and a fee for the move."""
+        excess = earliness - self.budget
+        return error + self._scale * (np.maximum(self._integral, 0) * excess + _PROPORTIONAL_GAIN / 2 * excess**2)

@@ -1,0 +1,32 @@
+"""Agents by name."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from emc_agents.base import Agent
+from emc_agents.baselines import ELSTM, LSTMBD, LSTMCC, Earliest
+from emc_agents.optimal import Optimal
+from emc_agents.rhc import RHC
+from emc_agents.rules import Fixed, Threshold, ThresholdPerLabel
+from emc_agents.sb3 import ALGORITHMS, SB3Agent
+
+AGENTS: dict[str, Callable[..., Agent]] = {
+    "fixed": Fixed,
+    "threshold": Threshold,
+    "threshold-per-label": ThresholdPerLabel,
+    "optimal": Optimal,
+    "rhc": RHC,
+    "lstm-bd": LSTMBD,
+    "e-lstm": ELSTM,
+    "earliest": Earliest,
+    "lstm-cc": LSTMCC,
+    **{name: partial(SB3Agent, algorithm=name) for name in ALGORITHMS},
+}
+
+
+def make_agent(name: str, **settings: Any) -> Agent:
+    """An unfitted agent. `settings` are its class's fields, such as `cost`, `budget` and `seed`."""
+    if name not in AGENTS:
+        raise ValueError(f"Unknown agent {name!r}; choose from: {', '.join(AGENTS)}.")
+    return AGENTS[name](**settings)

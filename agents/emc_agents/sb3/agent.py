@@ -1,0 +1,176 @@
+"""An SB3 algorithm as an agent: its env, its model and its early stopping, set up for it."""
+
+import copy
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import Any, Self
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+
+from emc_agents.base import AnyModelAgent
+from emc_agents.hazard import HazardAgent, Memory
+from emc_agents.sb3.algorithms import Algorithm, find_algorithm
+from emc_agents.sb3.cotraining import CoTraining
+from emc_agents.sb3.exploration import start_patient
+from emc_agents.sb3.features import LabelFeatures
+from emc_agents.sb3.logits import halting_logits
+from emc_agents.sb3.per_label import OpenReplayBuffer, OpenRolloutBuffer, PerLabelVecEnv
+from emc_agents.sb3.validation import Checkpoint, KeepBest, reward_scale
+from emc_agents.sb3.vec_env import EMCVecEnv
+from emc_gym import Cost, Dataset
+from emc_gym.data.checks import whole_number
+from emc_gym.envs.unwrapping import unwrap
+from emc_gym.models import LSTM, trained_model
+from emc_gym.models.threads import one_thread
+from emc_gym.models.training import Progress
+
+MODES = ("co-trained", "frozen")
+_POLICY_SHARE = 0.3
+_MAX_PASSES = 50
+_TRUST = 4.5
+_HASTES = (0, 1, -1, 2, -2, 3, 4, 5, 6, 7, 8)
+X = dict(colr=3e-3, rate=1.0)
+
+
+@dataclass(kw_only=True, eq=False)
+class SB3Agent(HazardAgent, AnyModelAgent):
+    """Trains a Stable-Baselines3 algorithm and keeps the checkpoint that is cheapest on validation.
+
+    Attributes:
+        algorithm: A name in `ALGORITHMS`, an SB3 class, or an `Algorithm`.
+        mode: `"co-trained"` keeps training a copy of the LSTM beside the policy; it is the default for an
+            on-policy algorithm on an LSTM. `"frozen"` leaves the model alone; a model given by name then
+            trains on 70% of the training series and the policy on the rest, where its confidence is honest.
+        steps: How many times a series advances in training. By default, the algorithm's own count.
+        settings: Keyword arguments for the SB3 class, which replace the table's.
+        policy_: The trained SB3 policy.
+        history_: The validation scores during training.
+    """
+
+    algorithm: str | type[BaseAlgorithm] | Algorithm = "ppo"
+    mode: str | None = None
+    steps: int | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    policy_: BasePolicy = field(init=False, repr=False)
+    history_: list[Checkpoint] = field(init=False, repr=False)
+    _slots: LabelFeatures | None = field(init=False, default=None, repr=False)
+
+    @classmethod
+    def around(cls, algorithm: BaseAlgorithm) -> Self:
+        """An algorithm that you trained yourself, on the joint or the per-label view, as a fitted agent."""
+        env = algorithm.get_env()
+        problem, wrappers = unwrap(env)
+        if wrappers:
+            raise ValueError(f"The agent reads the env's own observations, not those of {', '.join(wrappers)}.")
+        if problem.actions.format == "discrete":
+            raise ValueError("A policy over the discrete format has no halting probability for each label.")
+        agent = cls(algorithm=type(algorithm), model=problem.model, cost=problem.cost)
+        agent.model_, agent.policy_ = problem.model, algorithm.policy
+        agent._slots = getattr(env, "features", None)
+        return agent
+
+    def check(self, train: Dataset, val: Dataset) -> None:
+        super().check(train, val)
+        find_algorithm(self.algorithm).load()
+        if self.mode not in (None, *MODES):
+            raise ValueError(f"mode must be one of {', '.join(MODES)}; got {self.mode!r}.")
+        if self.steps is not None:
+            whole_number(self.steps, "steps")
+
+    def halting_logits(self, observations: np.ndarray, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
+        seen = observations if self._slots is None else self._slots.slots(observations)
+        logits, memory = halting_logits(self.policy_, seen, self._step_count(observations)[:, 0] == 1, memory)
+        return logits.cpu().numpy().reshape(len(observations), -1), memory
+
+    def _fit(self, train: Dataset, val: Dataset, progress: Progress) -> None:
+        row = find_algorithm(self.algorithm)
+        co_trained, policy_series = self._prepare_model(train, val)
+        env = self._make_env(row, policy_series)
+        steps = self.steps or self._default_steps(row, policy_series)
+        keep_best = KeepBest(self, val, progress)
+        callbacks: list[BaseCallback] = [keep_best, CoTraining(X["colr"])] if co_trained else [keep_best]
+        with one_thread(), _own_random_state():
+            algorithm = self._make_algorithm(row, env)
+            self.policy_, self.haste_ = algorithm.policy, 0.0
+            algorithm.learn(steps * env.num_envs // env.batch.num_envs, callbacks, log_interval=None)  # type: ignore[arg-type]
+            algorithm.logger.close()
+        self.history_ = keep_best.history
+        self._calibrate(val)
+        if self.budget is None and not self.model_.calibrated:
+            # Waiting pays better on the series that the model has learnt than it will on new ones.
+            self._cheapest(val, self._set_haste, _HASTES)
+
+    def _prepare_model(self, train: Dataset, val: Dataset) -> tuple[bool, Dataset]:
+        """Set `model_`. Returns whether to co-train it, and the series that the policy learns on."""
+        on_policy = not issubclass(find_algorithm(self.algorithm).load(), OffPolicyAlgorithm)
+        is_lstm = self.model == "lstm" or isinstance(self.model, LSTM)
+        if self.mode == "co-trained" or (self.mode is None and on_policy and is_lstm):
+            self.model_ = copy.deepcopy(self._trained_model(train, val))
+            return True, train
+        if isinstance(self.model, str):
+            for_model, for_policy = train.divide([1 - _POLICY_SHARE], self.seed)
+            self.model_ = trained_model(self.model, for_model, val, self.seed)
+            return False, train if self.model_.calibrated else for_policy
+        self.model_ = self._trained_model(train, val)
+        return False, train
+
+    def _default_steps(self, row: Algorithm, data: Dataset) -> int:
+        # A small data set has nothing new to show after some passes.
+        episodes = np.clip(_MAX_PASSES * len(data), row.episodes // 2, row.episodes)
+        return int(episodes * max(data.last_steps(self.model_.horizon).mean(), 20))
+
+    def _make_env(self, row: Algorithm, data: Dataset) -> EMCVecEnv:
+        miss, false_alarm = self.cost.error_prices(data.n_labels)
+        scale = reward_scale(self.cost)
+        env = (EMCVecEnv if row.policy else PerLabelVecEnv)(
+            num_envs=max(row.decisions // data.n_labels, 1) if row.policy is None else row.decisions // 6,
+            dataset=data,
+            split="all",
+            model=self.model_,
+            cost=Cost(scale * miss, scale * false_alarm, self.cost.delay if self.budget is None else 1.0),
+            reward="risk" if self.model_.calibrated else "shaped",
+            action_format=row.action_format,
+        )
+        env.batch.scale_delay(scale)
+        self._slots = env.features if isinstance(env, PerLabelVecEnv) else None
+        return env
+
+    def _make_algorithm(self, row: Algorithm, env: EMCVecEnv) -> BaseAlgorithm:
+        cls: Any = row.load()
+        settings = {"policy": "MlpPolicy", "device": "cpu", "seed": self.seed} | row.settings | self.settings
+        policy_kwargs = row.settings.get("policy_kwargs", {}) | self.settings.get("policy_kwargs", {})
+        if row.policy is None and issubclass(cls, OffPolicyAlgorithm):
+            settings.setdefault("replay_buffer_class", OpenReplayBuffer)
+        elif row.policy is None:
+            settings.setdefault("rollout_buffer_class", OpenRolloutBuffer)
+        elif "policy" not in self.settings:
+            settings["policy"] = resolve_name(row.policy)
+            policy_kwargs["features"] = LabelFeatures(self.model_, self.cost)
+            policy_kwargs.setdefault("trust", 0.0 if self.model_.calibrated else _TRUST)
+        algorithm = cls(env=env, **settings | {"policy_kwargs": policy_kwargs})
+        if not settings.get("tensorboard_log") and not settings.get("verbose"):
+            algorithm.set_logger(Logger(None, []))  # The default one leaves a temporary folder behind.
+        start_patient(algorithm)
+        return algorithm
+
+
+@contextmanager
+def _own_random_state() -> Iterator[None]:
+    """SB3 seeds and draws from the global generators; put them back afterwards."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002

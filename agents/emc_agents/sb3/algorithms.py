@@ -1,0 +1,113 @@
+"""The algorithms by name, and their settings."""
+
+from dataclasses import dataclass, field, replace
+from pkgutil import resolve_name
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.utils import LinearSchedule
+from torch import nn
+
+_SHARED = "emc_agents.sb3.policies:HaltingPolicy"
+_MASKABLE = "emc_agents.sb3.contrib_policies:MaskableHaltingPolicy"
+_RECURRENT = "emc_agents.sb3.contrib_policies:RecurrentHaltingPolicy"
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """How to run an SB3 class on the env.
+
+    Attributes:
+        cls: The class, or its import path.
+        policy: The import path of a policy for the joint action. None means SB3's `MlpPolicy`
+            on the per-label view.
+        action_format: Of the env, or of a slot in the per-label view.
+        episodes: Training lasts `episodes · horizon` steps. A step is one series advancing once.
+        decisions: The label decisions in one step of the vector env; it runs `decisions / L` series.
+        settings: Keyword arguments for the class.
+    """
+
+    cls: str | type[BaseAlgorithm]
+    policy: str | None
+    action_format: str
+    episodes: int
+    decisions: int
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def load(self) -> type[BaseAlgorithm]:
+        try:
+            return resolve_name(self.cls) if isinstance(self.cls, str) else self.cls
+        except ModuleNotFoundError as error:
+            if error.name != "sb3_contrib":
+                raise
+            raise ImportError(f"{self.cls} needs sb3-contrib. Install it with: pip install sb3-contrib") from None
+
+
+def _fading(learning_rate: float) -> LinearSchedule:
+    return LinearSchedule(learning_rate, learning_rate / 20, 1.0)
+
+
+_MLP = {"net_arch": [32, 32], "activation_fn": nn.ReLU}
+_ON_POLICY = {"gamma": 1.0, "gae_lambda": 0.8, "n_steps": 16}
+_PPO = _ON_POLICY | {"learning_rate": _fading(5e-3), "n_epochs": 2, "batch_size": 2048}
+_A2C = _ON_POLICY | {
+    "learning_rate": _fading(3e-3),
+    "n_steps": 8,
+    "normalize_advantage": True,
+    "use_rms_prop": False,
+}
+_TRPO = _ON_POLICY | {
+    "learning_rate": _fading(5e-3),
+    "batch_size": 2048,
+    "n_critic_updates": 2,
+    "cg_max_steps": 10,
+}
+_PPO_PER_LABEL = _PPO | {"batch_size": 4096, "policy_kwargs": _MLP}
+_RECURRENT_PPO = _PPO | {"policy_kwargs": {"lstm_hidden_size": 16}}
+_OFF_POLICY = {
+    "gamma": 1.0,
+    "learning_rate": _fading(2e-3),
+    "batch_size": 512,
+    "buffer_size": 300_000,
+    "learning_starts": 30_000,
+    "train_freq": 1,
+    "gradient_steps": 2,
+    "policy_kwargs": _MLP,
+}
+_DQN = _OFF_POLICY | {"target_update_interval": 10_000, "exploration_final_eps": 0.5}
+_QRDQN = _DQN | {"policy_kwargs": _MLP | {"n_quantiles": 8}}
+_SAC = _OFF_POLICY | {"ent_coef": 0.002, "tau": 0.05}
+_TD3 = _OFF_POLICY | {"tau": 0.1}
+
+# fmt: off
+ALGORITHMS = {
+    #                          class                       policy      action format     episodes decisions settings
+    "ppo":           Algorithm("stable_baselines3:PPO",    _SHARED,    "multi-binary",   50_000,  3072, _PPO),
+    "ppo-per-label": Algorithm("stable_baselines3:PPO",    None,       "discrete",       50_000,  3072, _PPO_PER_LABEL),
+    "a2c":           Algorithm("stable_baselines3:A2C",    _SHARED,    "multi-binary",   50_000,  1536, _A2C),
+    "dqn":           Algorithm("stable_baselines3:DQN",    None,       "discrete",       25_000,  1536, _DQN),
+    "sac":           Algorithm("stable_baselines3:SAC",    None,       "box",            25_000,  1536, _SAC),
+    "td3":           Algorithm("stable_baselines3:TD3",    None,       "box",            25_000,  1536, _TD3),
+    "trpo":          Algorithm("sb3_contrib:TRPO",         _SHARED,    "multi-binary",   40_000,  3072, _TRPO),
+    "maskable-ppo":  Algorithm("sb3_contrib:MaskablePPO",  _MASKABLE,  "multi-binary",   40_000,  3072, _PPO),
+    "recurrent-ppo": Algorithm("sb3_contrib:RecurrentPPO", _RECURRENT, "multi-discrete", 25_000,  3072, _RECURRENT_PPO),
+    "qrdqn":         Algorithm("sb3_contrib:QRDQN",        None,       "discrete",       25_000,  1536, _QRDQN),
+}
+# fmt: on
+
+
+def find_algorithm(algorithm: str | type[BaseAlgorithm] | Algorithm) -> Algorithm:
+    """A row by name. A class of the user's own takes the row of its nearest ancestor."""
+    if isinstance(algorithm, Algorithm):
+        return algorithm
+    if isinstance(algorithm, str) and algorithm in ALGORITHMS:
+        return ALGORITHMS[algorithm]
+    if not (isinstance(algorithm, type) and issubclass(algorithm, BaseAlgorithm)):
+        raise ValueError(f"algorithm must be an SB3 class or one of: {', '.join(ALGORITHMS)}; got {algorithm!r}.")
+    for ancestor in algorithm.__mro__:
+        for row in ALGORITHMS.values():
+            if row.cls == f"{ancestor.__module__.partition('.')[0]}:{ancestor.__name__}":
+                return replace(row, cls=algorithm)
+    like = ALGORITHMS["sac" if issubclass(algorithm, OffPolicyAlgorithm) else "ppo"]
+    return replace(like, cls=algorithm, settings={"gamma": 1.0})

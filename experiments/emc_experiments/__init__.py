@@ -1,0 +1,1 @@
+"""The benchmark, its suites and the `emc-gym` command."""

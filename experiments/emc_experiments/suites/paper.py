@@ -1,0 +1,121 @@
+"""The experiments of the RHC paper, by the protocol of its section 4.3."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from emc_experiments import plots
+from emc_experiments.benchmark import collect
+from emc_experiments.results import SCORE_TITLES, Row, summarise
+from emc_experiments.runs import Job
+from emc_experiments.suites.published import BUDGETS, METHODS, PUBLISHED
+from emc_experiments.tables import markdown_table
+from emc_gym import Cost, Dataset, load
+from emc_gym.metrics import METRIC_TITLES
+
+TITLES = {"har": "HAR", "extrasensory": "ExtraSensory"}
+LAMBDAS = (0.0, 1e-5, 3e-5, 1e-4, 2e-4, 4e-4, 1e-3, 2e-3, 4e-3, 1e-2, 3e-2)
+TOLERANCE = 0.02
+_CASCADE_BUDGET = 0.4
+
+
+def run(seeds: Sequence[int], workers: int, out: Path) -> str:
+    data = {name: load(name) for name in TITLES}
+    rows = collect(jobs(data, load("cascade"), seeds), workers, {"suite": "paper"}, out)
+    _plot_sweep(rows, out / "figure4-lambda.png")
+    _plot_balance(data, out / "figures5-6-labels.png")
+    return report(rows)
+
+
+def jobs(data: dict[str, Dataset], cascade: Dataset, seeds: Sequence[int]) -> list[Job]:
+    budgets = [{"budget": budget} for budget in BUDGETS]
+    sweep = [{"lam": lam} for lam in LAMBDAS]
+    unmasked = [variant | {"reads_mask": False} for variant in budgets]
+    found = [
+        Job(name, series, method, seeds, budgets, grouped=False)
+        for method in sorted(METHODS)  # EARLIEST, the slowest, starts early.
+        for name, series in data.items()
+    ]
+    for reads_mask, tag in ((True, ""), (False, "no mask")):
+        found.append(
+            Job(
+                "cascade",
+                cascade,
+                "rhc",
+                seeds,
+                [{"budget": _CASCADE_BUDGET, "reads_mask": reads_mask}],
+                tag=tag,
+            )
+        )
+    for name, series in data.items():
+        found.append(Job(name, series, "rhc", seeds, sweep, cost=Cost(delay=0), grouped=False, tag="sweep"))
+        found.append(Job(name, series, "rhc", seeds, unmasked, grouped=False, tag="no mask"))
+    return [*found, Job("har", data["har"], "rhc", seeds, budgets, tag="subjects apart")]
+
+
+def report(rows: Sequence[Row]) -> str:
+    sections = []
+    for number, (dataset, title) in enumerate(TITLES.items(), start=2):
+        sections += [f"### Table {number}: {title}, ours (published)", _comparison(rows, dataset)]
+    sections += ["### Against the published RHC", _verdict(rows)]
+    sections += ["### RHC with and without the halted mask", _variant(rows, "no mask", [*TITLES, "cascade"])]
+    sections += ["### RHC on HAR with subjects kept apart", _variant(rows, "subjects apart", ["har"])]
+    return "\n\n".join(sections)
+
+
+def _comparison(rows: Sequence[Row], dataset: str) -> str:
+    body = []
+    for budget in BUDGETS:
+        for method, title in METHODS.items():
+            (summary,) = summarise(rows, dataset=dataset, agent=method, budget=budget, tag="")
+            cells = [f"{summary.mean(m):.3f} ({PUBLISHED[dataset, budget, m, method]:.2f})" for m in METRIC_TITLES]
+            body.append([f"{budget:g}", title, f"{summary.mean('earliness'):.3f}", *cells])
+    return markdown_table(["Budget", "Method", "Earliness", *METRIC_TITLES.values()], body)
+
+
+def _verdict(rows: Sequence[Row]) -> str:
+    leads = {}
+    for (dataset, budget, metric, method), published in PUBLISHED.items():
+        if method == "rhc":
+            (summary,) = summarise(rows, dataset=dataset, agent=method, budget=budget, tag="")
+            cell = f"{METRIC_TITLES[metric]} on {TITLES[dataset]} at {budget:g}"
+            leads[cell] = (summary.mean(metric) - published) * (-1 if metric == "hamming_loss" else 1)
+    worst = min(leads, key=leads.__getitem__)
+    return (
+        f"Ours is as good or better, to within {TOLERANCE}, in {sum(lead >= -TOLERANCE for lead in leads.values())} "
+        f"of {len(leads)} cells. Its smallest lead is {leads[worst]:+.3f}, in {worst}."
+    )
+
+
+def _variant(rows: Sequence[Row], tag: str, datasets: Sequence[str]) -> str:
+    scores = ("earliness", "hamming_loss", "micro_f1")
+    body = [
+        [dataset, f"{summary[0].budget:g}", summary[0].tag or "standard", *map(summary.text, scores)]
+        for dataset in datasets
+        for budget in BUDGETS
+        for shown in ("", tag)
+        for summary in summarise(rows, dataset=dataset, agent="rhc", budget=budget, tag=shown)
+    ]
+    return markdown_table(["Data", "Budget", "Variant", *(SCORE_TITLES[name] for name in scores)], body)
+
+
+def _plot_sweep(rows: Sequence[Row], path: Path) -> None:
+    panels = [(dataset, score) for dataset in TITLES for score in ("earliness", "micro_f1", "instance_auc")]
+    with plots.figure(path, columns=3, rows=2, size=(3.6, 2.8)) as grid:
+        for axes, (dataset, score) in zip(grid, panels, strict=True):
+            points = summarise(rows, dataset=dataset, tag="sweep")
+            means, spreads = (
+                [point.mean(score) for point in points],
+                [point.spread(score) for point in points],
+            )
+            axes.errorbar([point[0].lam for point in points], means, spreads, marker="o", elinewidth=0.6)
+            axes.set_xscale("symlog", linthresh=LAMBDAS[1], linscale=0.6)
+            axes.xaxis.set_major_formatter(lambda lam, _: f"{lam:g}")
+            axes.set(title=TITLES[dataset], xlabel="λ", ylabel=SCORE_TITLES[score])
+
+
+def _plot_balance(data: dict[str, Dataset], path: Path) -> None:
+    with plots.figure(path, columns=2, size=(5.4, 3.6)) as grid:
+        for axes, (name, series) in zip(grid, data.items(), strict=True):
+            axes.barh(series.label_names, (series.Y == 1).mean(0))
+            axes.invert_yaxis()
+            axes.set(title=TITLES[name], xlabel="Share of series with the label")

@@ -1,0 +1,98 @@
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from sklearn.metrics import log_loss
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecMonitor
+
+import emc_gym
+from emc_agents.sb3 import CoTraining, EMCVecEnv, SB3Agent, cotraining
+from emc_gym.models import LSTM, Paths
+
+
+def last_step_loss(model, data):
+    return log_loss(data.Y.ravel(), Paths(model, data).proba[19::20].ravel())
+
+
+def test_it_changes_the_model_and_lowers_its_loss(evidence, tmp_path):
+    train, val, _ = evidence
+    model = LSTM(train)
+    before, callback = copy.deepcopy(model), CoTraining(learning_rate=1e-2)
+    env = VecMonitor(EMCVecEnv("EMC-v0", 128, dataset=train, split="all", model=model))
+    ppo = PPO("MlpPolicy", env, n_steps=32, batch_size=1024, n_epochs=1, seed=0).learn(50_000, callback)
+    assert callback.losses[-1] < callback.losses[0] - 0.05
+    assert last_step_loss(model, val) < last_step_loss(before, val) - 0.1
+
+    # The algorithm carries the co-trained model, into an env that has another, and through save and load.
+    ppo.save(tmp_path / "ppo.zip")
+    own, other = (gym.make("EMC-v0", dataset=val, split="all", model=each) for each in (model, before))
+    assert emc_gym.evaluate(PPO.load(tmp_path / "ppo.zip"), other).cost == emc_gym.evaluate(ppo, own).cost
+
+
+def test_it_trains_on_the_policys_masks_and_keeps_all_copies_alike(ragged, monkeypatch):
+    played, trained = [], []
+
+    class Recorder(BaseCallback):
+        def _on_step(self):
+            played.extend(
+                (ragged.split().train.lengths[i["index"]], *i["steps"]) for i in self.locals["infos"] if "steps" in i
+            )
+            return True
+
+    def spy(stack, batch, steps, *rest, original=cotraining.prefix_loss, **options):
+        trained.extend(zip(batch.last_step[0], *steps[0], strict=True))
+        return original(stack, batch, steps, *rest, **options)
+
+    monkeypatch.setattr(cotraining, "prefix_loss", spy)
+    env = make_vec_env("EMC-v0", 2, env_kwargs={"dataset": ragged})
+    first, second = env.get_attr("model")
+    before = first.gates.copy()
+    PPO("MlpPolicy", env, n_steps=32, n_epochs=1).learn(200, [Recorder(), CoTraining(min_episodes=1)])
+    assert len(trained) > 30
+    assert sorted(trained) == sorted(played[: len(trained)])
+    assert not np.allclose(first.gates, before)
+    np.testing.assert_array_equal(first.gates, second.gates)
+
+
+def test_replay_holds_nothing_from_before_an_update(live):
+    callback = CoTraining(min_episodes=100)
+    env = EMCVecEnv("EMC-v0", 16, action_format="discrete", **live)
+    dqn = DQN("MlpPolicy", env, buffer_size=10_000, learning_starts=0, seed=0).learn(2000, callback)
+    assert len(callback.losses) > 3
+    assert dqn.replay_buffer.dones[: dqn.replay_buffer.pos].sum() == len(callback._ended)
+
+
+def test_what_cannot_be_co_trained_is_refused(live):
+    def learn(env):
+        PPO("MlpPolicy", env).learn(1, CoTraining())
+
+    with pytest.raises(ValueError, match="needs an LSTM"):
+        learn(gym.make("EMC-Evidence-v0"))
+    spawned = SubprocVecEnv([lambda: gym.make("emc_gym:EMC-v0", **live)])
+    with pytest.raises(ValueError, match="never see the updated weights"):
+        learn(spawned)
+    spawned.close()
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "mode", "moves"),
+    [("ppo", None, True), ("ppo", "frozen", False), ("dqn", None, False), ("dqn", "co-trained", True)],
+)
+def test_the_agent_co_trains_a_copy_by_mode(evidence, algorithm, mode, moves):
+    train, val, _ = evidence
+    given = LSTM(train)
+    agent = SB3Agent(algorithm=algorithm, model=given, mode=mode, steps=80_000).fit(train, val.subset(slice(300)))
+    np.testing.assert_array_equal(given.gates, LSTM(train).gates)
+    assert (last_step_loss(agent.model_, val) < last_step_loss(given, val) - 0.01) == moves
+
+
+def test_a_frozen_model_has_not_seen_the_policys_series(ragged, monkeypatch):
+    seen = []
+    monkeypatch.setitem(emc_gym.models.MODELS, "spy", lambda train, val, seed: seen.append(train) or LSTM(train))
+    agent = SB3Agent(model="spy", mode="frozen")
+    _, for_policy = agent._prepare_model(ragged, ragged)
+    assert sorted([*seen[0].starts, *for_policy.starts]) == sorted(ragged.starts)

@@ -1,0 +1,197 @@
+"""The Env, the VectorEnv, the SB3 VecEnv and the libraries' own vector envs are one game."""
+
+import pickle
+import tracemalloc
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.error import ResetNeeded
+from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from stable_baselines3.common.env_checker import check_env as check_sb3_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+
+from emc_agents import EMCVecEnv
+from emc_gym import Dataset, load
+from emc_gym.envs import EMCEnv
+from emc_gym.models import LSTM, Bayes
+
+ROWS = 5
+
+
+class Scripted(gym.Wrapper):
+    """Plays the series that a native env's row drew."""
+
+    def __init__(self, env, drawn, row):
+        super().__init__(env)
+        self.drawn, self.row = drawn, row
+
+    def reset(self, **_):
+        return self.env.reset(options={"index": int(self.drawn[self.row])})
+
+
+def assert_close(ours, theirs):
+    if isinstance(theirs, dict):
+        assert set(ours) == set(theirs)
+        ours, theirs = [ours[key] for key in theirs], list(theirs.values())
+    if isinstance(theirs, tuple | list) or getattr(theirs, "dtype", None) == np.dtype(object):
+        for pair in zip(ours, theirs, strict=True):
+            assert_close(*pair)
+    elif theirs is None:
+        assert ours is None
+    else:
+        np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), atol=1e-5)
+
+
+@pytest.fixture(params=["live", "replayed", "shaped"])
+def arguments(request, live):
+    if request.param == "replayed":
+        return {"dataset": load("cascade", n_series=40, length=5, n_labels=3), "model": "bayes"}
+    return live | {"reward": "shaped" if request.param == "shaped" else "outcome"}
+
+
+def scripted_envs(arguments):
+    drawn = np.zeros(ROWS, int)
+    return drawn, [partial(Scripted, EMCEnv(**arguments), drawn, row) for row in range(ROWS)]
+
+
+def actions():
+    return np.random.default_rng(0).random((60, ROWS, 3)) < 0.3
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_native_vector_env_agrees_with_sync(arguments, mode):
+    native = gym.make_vec("EMC-v0", ROWS, autoreset_mode=mode, **arguments)
+    drawn, makers = scripted_envs(arguments)
+    sync = SyncVectorEnv(makers, autoreset_mode=mode)
+    assert native.metadata["autoreset_mode"] is native.autoreset_mode is mode
+    assert (native.observation_space, native.action_space) == (sync.observation_space, sync.action_space)
+
+    def both(call):
+        ours = call(native)
+        drawn[:] = ours[-1].get("index", 0)
+        theirs = call(sync)
+        if "final_info" in (info := theirs[-1]):  # Sync moves a last step's label rewards; ours are in both places.
+            info["label_rewards"] = info.get("label_rewards", 0) + info["final_info"]["label_rewards"]
+            info["_label_rewards"] = np.ones(ROWS, bool)
+        assert_close(ours, theirs)
+        return ours
+
+    both(lambda envs: envs.reset(seed=0))
+    for action in actions():
+        terminated = both(lambda envs, action=action: envs.step(action))[2]
+        if mode is AutoresetMode.DISABLED and terminated.any():
+            with pytest.raises(ResetNeeded, match="reset_mask"):
+                native.step(action)
+            both(lambda envs, mask=terminated: envs.reset(options={"reset_mask": mask}))
+
+
+def test_native_vec_env_agrees_with_dummy(arguments):
+    native = EMCVecEnv("EMC-v0", ROWS, **arguments)
+    drawn, makers = scripted_envs(arguments)
+    dummy = DummyVecEnv(makers)
+    drawn[:] = [4, 1, 1, 0, 9]
+    native.set_options([{"index": index} for index in drawn])
+    assert_close(native.reset(), dummy.reset())
+    for action in actions().astype(np.float32):
+        ours = native.step(action)
+        drawn[:] = [info["index"] for info in native.reset_infos]
+        theirs = dummy.step(action)
+        for info in ours[3]:
+            info.setdefault("TimeLimit.truncated", False)
+        assert_close(ours, theirs)
+        assert_close(native.env_method("action_masks"), dummy.env_method("action_masks"))
+    assert not native.has_attr("no_such_thing")
+
+
+def test_replayed_paths_equal_live_stepping():
+    data = load("cascade", n_series=40, length=5, n_labels=3)
+    stepped = Bayes(data.task)
+    stepped.replayable = False
+    pair = [gym.make_vec("EMC-v0", ROWS, dataset=data, model=model) for model in ("bayes", stepped)]
+    assert_close(*[envs.reset(seed=0) for envs in pair])
+    for action in actions():
+        assert_close(*(envs.step(action) for envs in pair))
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_one_seed_gives_one_run_in_fresh_arrays(live, mode):
+    def run(seed, keep):
+        envs = gym.make_vec("EMC-v0", ROWS, autoreset_mode=mode, **live)
+        return [keep(envs.reset(seed=seed))] + [keep(envs.step(action)) for action in actions()]
+
+    assert_close(run(1, lambda result: result), run(1, lambda result: pickle.loads(pickle.dumps(result))))
+    assert not np.array_equal(run(1, lambda result: result[0]), run(2, lambda result: result[0]))
+
+
+def test_every_id_passes_both_checkers_and_pickles(env_id):
+    env = gym.make(env_id)
+    check_env(env.unwrapped)
+    check_sb3_env(env)
+    for original in (env, gym.make_vec(env_id, 3)):
+        original.reset(seed=0)
+        twin = pickle.loads(pickle.dumps(original))
+        action = np.zeros_like(original.action_space.sample())
+        np.testing.assert_equal(twin.step(action), original.step(action))
+
+
+@pytest.mark.parametrize("action_format", ["multi-discrete", "box", "discrete"])
+def test_other_action_formats_pass_both_checkers(live, action_format):
+    env = gym.make("EMC-v0", **live, action_format=action_format)
+    check_env(env.unwrapped, skip_render_check=True)
+    check_sb3_env(env)
+    envs = gym.make_vec("EMC-v0", 4, **live, action_format=action_format)
+    envs.reset()
+    assert envs.step(envs.action_space.sample())[0] in envs.observation_space
+    assert len(envs.action_masks()) == 4
+
+
+def test_every_id_runs_in_other_processes_after_torch_has_run(env_id):
+    torch.randn(600, 600).matmul(torch.randn(600, 600)).exp()
+    sync, forked = (gym.make_vec(env_id, 2, vectorization_mode=mode) for mode in ("sync", "async"))
+    model = sync.envs[0].unwrapped.model
+    spawned = SubprocVecEnv([lambda: gym.make(f"emc_gym:{env_id}", model=model)] * 2)
+    try:
+        spawned.seed(0)
+        first = sync.reset(seed=0)
+        assert_close(forked.reset(seed=0), first)
+        assert_close(spawned.reset(), first[0])
+        action = np.zeros((2, model.n_labels), np.int8)
+        second = sync.step(action)
+        assert_close(forked.step(action), second)
+        assert_close(spawned.step(action)[:2], second[:2])
+    finally:
+        forked.close()
+        spawned.close()
+
+
+def test_a_subprocess_trains_the_same_weights(ragged):
+    spawned = SubprocVecEnv([lambda: gym.make("emc_gym:EMC-v0", dataset=ragged)])
+    try:
+        np.testing.assert_array_equal(spawned.get_attr("model")[0].gates, EMCEnv(dataset=ragged).model.gates)
+    finally:
+        spawned.close()
+
+
+def test_native_envs_share_the_one_copy_of_the_data():
+    data = Dataset(np.zeros((2000, 100, 40), np.float32), np.zeros((2000, 3)))
+    model = LSTM(data)
+    tracemalloc.start()
+    envs = gym.make_vec("EMC-v0", 1024, dataset=data, model=model)
+    envs.reset()
+    envs.step(envs.action_space.sample())
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < data.readings.nbytes / 4
+
+
+def test_vector_envs_render_each_row(live):
+    envs, env = gym.make_vec("EMC-v0", 2, render_mode="ansi", **live), EMCEnv(render_mode="ansi", **live)
+    envs.reset(options={"index": [3, 8]}), env.reset(options={"index": 8})
+    assert envs.render()[1] == env.render()
+    vec_env = EMCVecEnv("EMC-v0", 2, render_mode="rgb_array", **live)
+    vec_env.reset()
+    assert vec_env.render().shape == (960, 880, 3)
