@@ -25,7 +25,8 @@ def cross_entropy(logits: Tensor, batch: Batch, weights: np.ndarray | float = 1.
 def prefix_loss(stack: LSTMStack, batch: Batch, halting_steps: np.ndarray, at_halt: float = 0.0) -> Tensor:
     """The cross-entropy at every step of every series, per step of the horizon, `[K]`.
 
-    The LSTM reads the masks that `halting_steps [K, L, B]` imply.
+    The LSTM reads the masks that `halting_steps [K, L, B]` imply. The share `at_halt` of the
+    weight moves from all steps to those halting steps.
     """
     recurrence = Recurrence(stack, batch)
     steps = np.arange(1, batch.last_step.max() + 1)

@@ -120,7 +120,11 @@ def test_a_small_hazard_halts_at_its_median_and_sampling_is_an_option(score):
 def test_rhc_beats_the_best_fixed_step(evidence, score):
     train, val, fresh = evidence
     agent = RHC(training=Training(epochs=10)).fit(train, val)
-    assert score(agent, fresh).cost < 0.2882 - 0.04
+    learnt = score(agent, fresh).cost
+    assert learnt < 0.2882 - 0.04
+    # The policy has learnt too: its starting weights do worse on the same trained model.
+    agent.policy_ = HaltingChain([agent.model_], [0], [0], [None], Cost(), 0).policy[0].detach().numpy()
+    assert learnt < score(agent, fresh).cost - 0.01
 
 
 def test_lambda_makes_it_earlier(score):

@@ -35,10 +35,10 @@ from emc_gym.models.training import Progress
 
 MODES = ("co-trained", "frozen")
 _POLICY_SHARE = 0.3
-_MAX_PASSES = 50
+_MAX_PASSES = 30
+_SHORTEST_EPISODE = 20
 _TRUST = 4.5
 _HASTES = (0, 1, -1, 2, -2, 3, 4, 5, 6, 7, 8)
-X = dict(colr=3e-3, rate=1.0)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -97,8 +97,8 @@ class SB3Agent(HazardAgent, AnyModelAgent):
         co_trained, policy_series = self._prepare_model(train, val)
         env = self._make_env(row, policy_series)
         steps = self.steps or self._default_steps(row, policy_series)
-        keep_best = KeepBest(self, val, progress)
-        callbacks: list[BaseCallback] = [keep_best, CoTraining(X["colr"])] if co_trained else [keep_best]
+        keep_best = KeepBest(self, val, progress, stop_early=co_trained)
+        callbacks: list[BaseCallback] = [keep_best, CoTraining()] if co_trained else [keep_best]
         with one_thread(), _own_random_state():
             algorithm = self._make_algorithm(row, env)
             self.policy_, self.haste_ = algorithm.policy, 0.0
@@ -125,15 +125,16 @@ class SB3Agent(HazardAgent, AnyModelAgent):
         return False, train
 
     def _default_steps(self, row: Algorithm, data: Dataset) -> int:
-        # A small data set has nothing new to show after some passes.
-        episodes = np.clip(_MAX_PASSES * len(data), row.episodes // 2, row.episodes)
-        return int(episodes * max(data.last_steps(self.model_.horizon).mean(), 20))
+        # Realised errors are noisier than a model's risk, and a small data set soon has nothing new to show.
+        most = row.episodes * (1 if self.model_.calibrated else 2)
+        episodes = np.clip(_MAX_PASSES * len(data), row.episodes // 2, most)
+        return int(episodes * max(data.last_steps(self.model_.horizon).mean(), _SHORTEST_EPISODE))
 
     def _make_env(self, row: Algorithm, data: Dataset) -> EMCVecEnv:
         miss, false_alarm = self.cost.error_prices(data.n_labels)
         scale = reward_scale(self.cost)
         env = (EMCVecEnv if row.policy else PerLabelVecEnv)(
-            num_envs=max(row.decisions // data.n_labels, 1) if row.policy is None else row.decisions // 6,
+            num_envs=row.n_envs,
             dataset=data,
             split="all",
             model=self.model_,

@@ -24,7 +24,7 @@ class Algorithm:
             on the per-label view.
         action_format: Of the env, or of a slot in the per-label view.
         episodes: Training lasts `episodes · horizon` steps. A step is one series advancing once.
-        decisions: The label decisions in one step of the vector env; it runs `decisions / L` series.
+        n_envs: The series that run side by side.
         settings: Keyword arguments for the class.
     """
 
@@ -32,7 +32,7 @@ class Algorithm:
     policy: str | None
     action_format: str
     episodes: int
-    decisions: int
+    n_envs: int
     settings: dict[str, Any] = field(default_factory=dict)
 
     def load(self) -> type[BaseAlgorithm]:
@@ -82,17 +82,17 @@ _TD3 = _OFF_POLICY | {"tau": 0.1}
 
 # fmt: off
 ALGORITHMS = {
-    #                          class                       policy      action format     episodes decisions settings
-    "ppo":           Algorithm("stable_baselines3:PPO",    _SHARED,    "multi-binary",   50_000,  3072, _PPO),
-    "ppo-per-label": Algorithm("stable_baselines3:PPO",    None,       "discrete",       50_000,  3072, _PPO_PER_LABEL),
-    "a2c":           Algorithm("stable_baselines3:A2C",    _SHARED,    "multi-binary",   50_000,  1536, _A2C),
-    "dqn":           Algorithm("stable_baselines3:DQN",    None,       "discrete",       25_000,  1536, _DQN),
-    "sac":           Algorithm("stable_baselines3:SAC",    None,       "box",            25_000,  1536, _SAC),
-    "td3":           Algorithm("stable_baselines3:TD3",    None,       "box",            25_000,  1536, _TD3),
-    "trpo":          Algorithm("sb3_contrib:TRPO",         _SHARED,    "multi-binary",   40_000,  3072, _TRPO),
-    "maskable-ppo":  Algorithm("sb3_contrib:MaskablePPO",  _MASKABLE,  "multi-binary",   40_000,  3072, _PPO),
-    "recurrent-ppo": Algorithm("sb3_contrib:RecurrentPPO", _RECURRENT, "multi-discrete", 25_000,  3072, _RECURRENT_PPO),
-    "qrdqn":         Algorithm("sb3_contrib:QRDQN",        None,       "discrete",       25_000,  1536, _QRDQN),
+    #                          class                       policy      action format     episodes n_envs settings
+    "ppo":           Algorithm("stable_baselines3:PPO",    _SHARED,    "multi-binary",   50_000,   512, _PPO),
+    "ppo-per-label": Algorithm("stable_baselines3:PPO",    None,       "discrete",       50_000,   512, _PPO_PER_LABEL),
+    "a2c":           Algorithm("stable_baselines3:A2C",    _SHARED,    "multi-binary",   50_000,   256, _A2C),
+    "dqn":           Algorithm("stable_baselines3:DQN",    None,       "discrete",       25_000,   256, _DQN),
+    "sac":           Algorithm("stable_baselines3:SAC",    None,       "box",            25_000,   256, _SAC),
+    "td3":           Algorithm("stable_baselines3:TD3",    None,       "box",            25_000,   256, _TD3),
+    "trpo":          Algorithm("sb3_contrib:TRPO",         _SHARED,    "multi-binary",   40_000,   512, _TRPO),
+    "maskable-ppo":  Algorithm("sb3_contrib:MaskablePPO",  _MASKABLE,  "multi-binary",   40_000,   512, _PPO),
+    "recurrent-ppo": Algorithm("sb3_contrib:RecurrentPPO", _RECURRENT, "multi-discrete", 25_000,   512, _RECURRENT_PPO),
+    "qrdqn":         Algorithm("sb3_contrib:QRDQN",        None,       "discrete",       25_000,   256, _QRDQN),
 }
 # fmt: on
 

@@ -14,7 +14,9 @@ from emc_gym.models.stack import LSTMStack
 from emc_gym.models.supervised import prefix_loss
 from emc_gym.models.training import Optimiser, Training
 
-X = dict(at=0.0)
+# The weight of Eq. 15, the loss at the halting step. The rest goes to every prefix, which keeps
+# the steps that the policy now skips worth exploring.
+_AT_HALT = 0.9
 
 
 class CoTraining(BaseCallback):
@@ -27,13 +29,13 @@ class CoTraining(BaseCallback):
     the old weights. Episodes in flight finish on the state that the old weights gave them.
 
     Args:
-        learning_rate: Adam's.
+        learning_rate: Adam's at the start. It falls to a twentieth as `learn` nears its end.
         batch_size: Episodes for each gradient step, at most.
         min_episodes: Update once this many episodes have ended. By default, one batch, or
             2,048 where each update costs a replay buffer.
 
     Attributes:
-        losses: The mean cross-entropy for each label and step, at each update. Logged as `emc/supervised_loss`.
+        losses: The mean cross-entropy for each label, at each update. Logged as `emc/supervised_loss`.
     """
 
     def __init__(self, learning_rate: float = 3e-3, batch_size: int = 128, min_episodes: int | None = None) -> None:
@@ -86,7 +88,9 @@ class CoTraining(BaseCallback):
         # Episodes end in order of length, so batches take every n-th one.
         count, losses = -(-len(index) // self.settings.batch_size), []
         for start in range(count):
-            loss = prefix_loss(self._stack, self._feed.batch(index[start::count]), steps[start::count].T[None], X["at"])
+            loss = prefix_loss(
+                self._stack, self._feed.batch(index[start::count]), steps[start::count].T[None], _AT_HALT
+            )
             self._optimiser.descend(loss)
             losses.append(loss.item() / steps.shape[1])
         self._stack.write_back()

@@ -81,7 +81,9 @@ class SharedAcrossLabels:
     action_net: Any
     value_net: Any
 
-    def __init__(self: Any, *args: Any, features: LabelFeatures, width: int = 32, trust: float = 0.0, **kwargs: Any) -> None:
+    def __init__(
+        self: Any, *args: Any, features: LabelFeatures, width: int = 32, trust: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs | {"net_arch": []})
         self._label_arguments = {"features": features, "width": width, "trust": trust}
         memory_size = getattr(self, "lstm_output_dim", 0)

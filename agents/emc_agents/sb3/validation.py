@@ -17,7 +17,7 @@ from emc_gym.models.training import Progress
 if TYPE_CHECKING:
     from emc_agents.sb3.agent import SB3Agent
 
-_CHECKPOINTS = 30
+_CHECKPOINTS, _PATIENCE = 30, 12
 _PRICE_PACE = 6.0
 
 
@@ -35,16 +35,17 @@ class Checkpoint(NamedTuple):
 class KeepBest(BaseCallback):
     """Scores the agent on `val` at regular points, and restores its best policy and model at the end."""
 
-    def __init__(self, agent: "SB3Agent", val: Dataset, progress: Progress) -> None:
+    def __init__(self, agent: "SB3Agent", val: Dataset, progress: Progress, stop_early: bool) -> None:
         super().__init__()
         self.history: list[Checkpoint] = []
         self._agent, self._progress = agent, progress
         self._problem = Problem(val, agent.model_, agent.cost)
         self._price = None if agent.budget is None else DelayPrice(np.array(agent.budget), agent.cost)
-        self._best_score = np.inf
+        self._best_score, self._since_best = np.inf, 0
+        self._patience = _PATIENCE if stop_early else np.inf
 
     def _on_step(self) -> bool:
-        return True
+        return self._since_best < self._patience
 
     def _on_rollout_start(self) -> None:
         share = self.model.num_timesteps / self.model._total_timesteps
@@ -81,6 +82,7 @@ class KeepBest(BaseCallback):
             score = mean_of_known(error + cost.delay_prices(model.horizon)[decisions.steps])
         else:
             score = float(self._price.score(np.array(mean_of_known(error)), np.array(decisions.earliness)))
+        self._since_best += 1
         if score <= self._best_score:
-            self._best_score = score
+            self._best_score, self._since_best = score, 0
             self._best = copy.deepcopy(self.model.policy.state_dict()), copy.deepcopy(model)

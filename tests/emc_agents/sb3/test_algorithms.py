@@ -34,7 +34,9 @@ def test_every_algorithm_learns(name, evidence, score):
 
 def test_co_trained_ppo_beats_the_best_fixed_step(evidence, score):
     train, val, fresh = evidence
-    assert score(make_agent("ppo", steps=400_000).fit(train, val), fresh).cost < 0.2882 - 0.03
+    agent = make_agent("ppo", steps=600_000).fit(train, val)
+    assert score(agent, fresh).cost < 0.2882 - 0.05
+    assert agent.history_[-1].cost < agent.history_[0].cost - 0.003
 
 
 def test_slots_mirror_the_joint_env(live):
