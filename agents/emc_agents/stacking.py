@@ -13,7 +13,7 @@ from emc_gym.models import LSTM
 from emc_gym.models.training import Learner, Progress, Training, fit_stack
 
 # Past this many hidden-state values in a batch, a stack outgrows the CPU's cache and gains no more.
-_CPU_STACK_VALUES = 300_000
+_CPU_STACK_VALUES = 750_000
 
 AnyLearner = TypeVar("AnyLearner", bound=Learner)
 

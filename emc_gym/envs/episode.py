@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+_ONE = np.int32(1)
+
 
 class Episode:
     """Time, the halted mask and the locked predictions of a batch of series. It holds no model.
@@ -26,18 +28,21 @@ class Episode:
     def __init__(self, n_labels: int, last_step: Any) -> None:
         shape = (n_labels, *last_step.shape)
         self.last_step = last_step
-        self.t = last_step * 0 + 1
-        self.done = self.t < 0
-        self.steps = np.zeros(shape, np.int64)
+        self.t = np.zeros(last_step.shape, np.int32) + _ONE
+        self.done = self.t < _ONE
+        self.steps = np.zeros(shape, np.int32)
         self.proba = np.zeros(shape, np.float32)
-        self.open = self.steps == 0
+        self.open = ~np.zeros(shape, bool)
 
     def advance(self, halt: np.ndarray, proba: np.ndarray) -> np.ndarray:
         """Halt the open labels in `halt` on `proba`, and move on. Returns the labels that halted now."""
-        halting = self.open & (halt | (self.t == self.last_step))
+        at_end = self.t == self.last_step
+        # A single series' flag is a scalar, which Python tests faster than NumPy broadcasts it.
+        halting = self.open & (halt | at_end if at_end.ndim or at_end else halt)
         if np.count_nonzero(halting):
-            np.copyto(self.proba, proba, where=halting)
-            np.copyto(self.steps, self.t, where=halting)
+            # Sums, because a masked copy is several times slower on a mask without a pattern.
+            self.proba += proba * halting
+            self.steps += self.t * halting
             self.open = self.open ^ halting
             self.done = ~np.logical_or.reduce(self.open)
         self.t = self.t + ~self.done
@@ -45,5 +50,9 @@ class Episode:
 
     def restart(self, rows: np.ndarray, last_step: np.ndarray) -> None:
         """Begin new series in `rows` of a batch."""
-        for name, fresh in vars(Episode(len(self.open), last_step)).items():
-            getattr(self, name)[..., rows] = fresh
+        running = np.ones_like(self.done)
+        running[rows] = False
+        self.steps *= running
+        self.proba *= running
+        self.open |= ~running
+        self.t[rows], self.done[rows], self.last_step[rows] = 1, False, last_step

@@ -36,7 +36,7 @@ class Simulation:
         self.payer = rewards(problem.cost, model.n_labels, model.horizon, len(batch_shape))
         self._all_stakes = self.payer.stakes(problem.data.Y)
         self._truth = np.nan_to_num(problem.data.Y, nan=-1).astype(np.int8)
-        self._clock = (np.arange(model.horizon + 1) / model.horizon).astype(np.float32)[None]
+        self._clock = (np.arange(model.horizon + 1) / model.horizon).astype(np.float32)
         self._label_share = np.full(model.n_labels, 1 / model.n_labels)
         self._source = _Replay(problem) if model.replayable else _Live(problem, batch_shape)
 
@@ -53,7 +53,7 @@ class Simulation:
         """Begin the series `index` in `rows`; the next `read` gives their first step."""
         self.index[rows] = index
         self.episode.restart(rows, self.problem.last_steps[index])
-        self._stakes[..., rows] = self._all_stakes.take(index, axis=-1)
+        _set_rows(self._stakes, rows, self._all_stakes.take(index, axis=-1))
         self._source.restart(rows)
 
     def act(self, halt: np.ndarray) -> None:
@@ -68,8 +68,7 @@ class Simulation:
         """The last action's reward `[...]` and label rewards `[L, ...]`. Shaping needs the next reading."""
         paid = self._paid
         if self._shaped:
-            proba = self._output[self._proba]
-            paid = paid + self.payer.potential(self._stakes, proba, self.episode.t, self._waiting)
+            paid = paid + self.payer.potential(self._stakes, self._output[self._proba], self.episode.t, self._waiting)
         return self._label_share.dot(paid), paid
 
     def read(self, resting: np.ndarray | None = None) -> None:
@@ -80,19 +79,27 @@ class Simulation:
         return self.problem.actions.masks(self.episode.open.T)
 
     def observation(self, rows: np.ndarray | None = None) -> np.ndarray:
-        output, is_open, t = self._output, self.episode.open, self.episode.t
-        if rows is not None:
-            output, is_open, t = output.take(rows, axis=1), is_open.take(rows, axis=1), t[rows]
-        return np.concatenate((output, ~is_open, self._clock[:, t])).T
+        parts = self._output, ~self.episode.open, self._clock[None, self.episode.t]
+        return np.concatenate(parts if rows is None else [part.take(rows, axis=1) for part in parts]).T
 
     def outcome(self, done: Any = True) -> dict[str, Any]:
         """The end-of-episode info of the rows in the mask `done`, with zeros in the others."""
+        labels = self._truth.take(self.index, axis=0).T.copy()
         return {
             "index": self.index * done,
             "steps": (self.episode.steps * done).T,
             "proba": (self.episode.proba * done).T,
-            "labels": (self._truth.take(self.index, axis=0).T * done).T,
+            "labels": (labels * done).T,
         }
+
+
+def _set_rows(array: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """`array[..., rows] = values`, in memory order, which is four times as fast as NumPy's own order."""
+    if array.flags.c_contiguous:
+        places = np.arange(0, array.size, array.shape[-1])[:, None] + rows
+        array.reshape(-1)[places] = values.reshape(places.shape)
+    else:
+        array[..., rows] = values
 
 
 class _Replay:
@@ -129,10 +136,12 @@ class _Live:
         self._state = self._model.initial_state(self._n_rows)
 
     def restart(self, rows: np.ndarray) -> None:
-        self._state[rows] = self._model.initial_state(len(rows))
+        _set_rows(self._state.T, rows, self._model.initial_state(len(rows)).T)
 
     def read(self, index: Any, episode: Episode, resting: np.ndarray | None) -> np.ndarray:
         x = self._readings.take(self._before_start[index] + episode.t, axis=0)
+        if resting is not None and len(resting) == 0:
+            resting = None
         if resting is not None:
             # Stepping every row is cheapest. Those at rest go from a blank memory, so none passes the horizon.
             kept = self._state[resting]
@@ -140,6 +149,7 @@ class _Live:
         features, proba, state = self._model.step(x[self._to_batch], (~episode.open).T[self._to_batch], self._state)
         output = np.concatenate((features[self._from_batch].T, proba[self._from_batch].T), dtype=np.float32)
         if resting is not None:
-            output[:, resting], state[resting] = self._output[:, resting], kept
+            _set_rows(output, resting, self._output.take(resting, axis=1))
+            _set_rows(state.T, resting, kept.T)
         self._output, self._state = output, state
         return output

@@ -20,16 +20,16 @@ class Batch:
     """
 
     table: torch.Tensor
-    rows: torch.Tensor
+    rows: tuple[torch.Tensor, ...]
     Y: np.ndarray
     last_step: np.ndarray
 
     def inputs(self, t: int) -> torch.Tensor:
         """The scaled readings of step `t` (from 1), `[K, B, inputs]`. A finished series repeats its last."""
-        return self.table.index_select(0, self.rows[t - 1]).view(*self.last_step.shape, -1)
+        return torch.embedding(self.table, self.rows[t - 1])
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array.astype(np.float32, order="C")).to(self.table.device)
+        return torch.from_numpy(array.astype(np.float32, order="C", copy=False)).to(self.table.device)
 
 
 class Feed:
@@ -61,8 +61,8 @@ class Feed:
         member = np.arange(len(self._Y))[:, None]
         last_step = self._last_steps[member, index]
         rows = self._starts[member, index] + np.minimum(np.arange(last_step.max())[:, None, None], last_step - 1)
-        flat_rows = torch.from_numpy(rows.reshape(len(rows), -1)).to(self._table.device)
-        return Batch(self._table, flat_rows, self._Y[member, index], last_step)
+        by_step = torch.from_numpy(rows).to(self._table.device).unbind()
+        return Batch(self._table, by_step, self._Y[member, index], last_step)
 
     def batches(self, order: np.ndarray, size: int) -> Iterator[Batch]:
         """`order` cut into near-equal batches of at most `size`."""

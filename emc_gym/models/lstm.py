@@ -72,7 +72,7 @@ class LSTM(Model):
         cell, hidden, one = memory[:size], memory[size:-1], memory[-1:]
         mask = halted.T if self.reads_mask else one[:0]
         raw = self.gates.dot(np.concatenate((hidden, self.scaler(x.T), mask, one)))
-        squashed = sigmoid(raw[: 3 * size])
+        squashed = sigmoid(raw[:-size])
         gates = squashed[:size], squashed[size:-size], squashed[-size:], np.tanh(raw[-size:])
         hidden, cell, _ = transition(gates, cell, np.tanh)
         memory = np.concatenate((cell, hidden, one))

@@ -1,6 +1,7 @@
 """K independent LSTMs on a leading axis, trained as one. A single model is a stack of one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,21 @@ from torch import Tensor, nn
 from emc_gym.models.feed import Batch
 from emc_gym.models.lstm import LSTM, transition
 
+_HALF, _TWO = torch.tensor(0.5), torch.tensor(2.0)  # A Python number would be wrapped anew at every call.
+
 
 def stacked(arrays: Sequence[np.ndarray]) -> nn.Parameter:
     return nn.Parameter(torch.tensor(np.stack(arrays), dtype=torch.float32))
 
 
-def affine(weights: Tensor, inputs: Tensor) -> Tensor:
-    """`weights [K, out, in + 1]`, with the bias last, applied to `inputs [..., K, in, B]`."""
-    return weights[..., :-1] @ inputs + weights[..., -1:]
+def affine(weights: Tensor) -> Callable[[Tensor], Tensor]:
+    """The map `[K, in, B]` to `[K, out, B]` of `weights [K, out, in + 1]`, whose last column is the bias."""
+    return partial(torch.baddbmm, weights[..., -1:], weights[..., :-1])
 
 
 def tanh(values: Tensor) -> Tensor:
     """By way of the sigmoid, which torch's CPU build computes up to ten times as fast."""
-    return torch.lerp(values.new_tensor(-1.0), values.new_tensor(1.0), (values + values).sigmoid_())
+    return torch.sub(torch.add(values, values).sigmoid_(), _HALF).mul(_TWO)
 
 
 class LSTMStack(nn.Module):
@@ -35,8 +38,8 @@ class LSTMStack(nn.Module):
         self.head = stacked([model.head for model in models])
 
     def discriminate(self, hidden: Tensor) -> Tensor:
-        """Eq. 11 before its sigmoid: `[..., K, V, B]` to logits `[..., K, L, B]`."""
-        return affine(self.head, hidden)
+        """Eq. 11 before its sigmoid: `[K, V, ...]` to logits `[K, L, ...]`."""
+        return affine(self.head)(hidden.flatten(2)).unflatten(2, hidden.shape[2:])
 
     def write_back(self) -> None:
         """Copy the weights into the models, in place, so that every env that holds one sees them."""
@@ -57,9 +60,14 @@ class Recurrence:
         model = stack.models[0]
         self._gates, self._batch, self._size = stack.gates, batch, model.state_size
         weights = stack.gates.detach()
-        self._split = model.state_size, model.state_size + model.scaler.width
-        from_hidden, self._from_reading, from_rest = weights.tensor_split(self._split, dim=2)
-        self._from_context = torch.cat((from_hidden, from_rest), dim=2)
+        from_hidden, from_reading, from_rest = weights.tensor_split(
+            (self._size, self._size + model.scaler.width), dim=2
+        )
+        from_context = torch.cat((from_hidden, from_rest), dim=2)
+        self._to_hidden = from_hidden.mT.contiguous()
+        # With the candidate's rows doubled, one sigmoid serves all four gates: tanh(a) = 2σ(2a) − 1.
+        doubled = weights.new_tensor([1, 1, 1, 2]).repeat_interleave(self._size)[:, None]
+        self._from_reading, self._from_context = from_reading * doubled, from_context * doubled
         self._reads_mask = model.reads_mask
         members, series = batch.last_step.shape
         self._hidden = self._cell = weights.new_zeros(members, self._size, series)
@@ -69,41 +77,39 @@ class Recurrence:
 
     def step(self, halted: np.ndarray) -> Tensor:
         """Eqs. 6-10: read the next step, with the mask `halted [K, L, B]`. Returns `H_t [K, V, B]`."""
-        size, previous_cell = self._size, self._cell
+        previous_cell = self._cell
         reading = self._batch.inputs(len(self._tape) + 1)
         mask = [self._batch.tensor(halted)] if self._reads_mask else []
         context = torch.cat((self._hidden, *mask, self._one), dim=1)
         gates = torch.bmm(self._from_reading, reading.mT).baddbmm_(self._from_context, context)
-        squashed, candidate = gates[:, :-size].sigmoid_(), tanh(gates[:, -size:])
-        self._hidden, self._cell, squashed_cell = transition(
-            (*squashed.split(size, dim=1), candidate), previous_cell, tanh
-        )
-        self._tape.append((reading, context, squashed, candidate, previous_cell, squashed_cell))
+        forget, remember, output, candidate = gates.sigmoid_().chunk(4, dim=1)
+        squashed = forget, remember, output, candidate.sub_(_HALF).mul_(_TWO)
+        self._hidden, self._cell, squashed_cell = transition(squashed, previous_cell, tanh)
+        self._tape.append((reading, context, gates, *squashed, previous_cell, squashed_cell))
         self._outputs.append(self._hidden)
         return self._hidden
 
     def hidden_states(self) -> Tensor:
-        """`[t, K, V, B]` for the steps read so far, differentiable in the stack's weights."""
+        """`[K, V, t, B]` for the steps read so far, differentiable in the stack's weights."""
         return _ThroughTime.apply(self._gates, self)
 
+    @torch.inference_mode()
     def _weight_gradient(self, output_gradients: Tensor) -> Tensor:
-        size, aten = self._size, torch.ops.aten
-        to_hidden = self._from_context[:, :, :size].mT
+        size = self._size
+        through_sigmoid, through_tanh = torch.ops.aten.sigmoid_backward.grad_input, torch.ops.aten.tanh_backward.default
         d_reading, d_context = torch.zeros_like(self._from_reading), torch.zeros_like(self._from_context)
         d_cell = torch.zeros_like(self._cell)
         d_gates = d_cell.repeat(1, 4, 1)
-        d_forget, d_remember, d_output, d_candidate = d_gates.split(size, dim=1)
-        d_squashed = d_gates[:, :-size]
-        for d_above, record in zip(reversed(output_gradients.unbind()), reversed(self._tape), strict=True):
-            reading, context, squashed, candidate, previous_cell, squashed_cell = record
-            forget, remember, output = squashed.split(size, dim=1)
-            d_hidden = torch.baddbmm(d_above, to_hidden, d_gates)
-            d_cell.addcmul_(aten.tanh_backward.default(d_hidden, squashed_cell), output)
+        d_forget, d_remember, d_output, d_candidate = d_gates.chunk(4, dim=1)
+        for d_above, record in zip(reversed(output_gradients.unbind(2)), reversed(self._tape), strict=True):
+            reading, context, gates, forget, remember, output, candidate, previous_cell, squashed_cell = record
+            d_hidden = torch.baddbmm(d_above, self._to_hidden, d_gates)
+            d_cell.addcmul_(through_tanh(d_hidden, squashed_cell), output)
             torch.mul(d_cell, previous_cell, out=d_forget)
             torch.mul(d_cell, candidate, out=d_remember)
             torch.mul(d_hidden, squashed_cell, out=d_output)
-            torch.mul(aten.tanh_backward.default(d_cell, candidate), remember, out=d_candidate)
-            aten.sigmoid_backward.grad_input(d_squashed, squashed, grad_input=d_squashed)
+            through_sigmoid(d_gates, gates, grad_input=d_gates)  # Its candidate rows are replaced next.
+            torch.mul(through_tanh(d_cell, candidate), remember, out=d_candidate)
             d_cell *= forget
             d_reading.baddbmm_(d_gates, reading)
             d_context.baddbmm_(d_gates, context.mT)
@@ -114,8 +120,8 @@ class _ThroughTime(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, gates: Tensor, recurrence: Recurrence) -> Tensor:
         ctx.recurrence = recurrence
-        return torch.stack(recurrence._outputs)
+        return torch.stack(recurrence._outputs, dim=2)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.recurrence._weight_gradient(gradient), None
+        return ctx.recurrence._weight_gradient(gradient).clone(), None

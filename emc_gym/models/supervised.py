@@ -14,12 +14,11 @@ PRETRAINING = Training(max_updates=1500, patience=20)
 
 
 def cross_entropy(logits: Tensor, batch: Batch, weights: np.ndarray | float = 1.0) -> Tensor:
-    """Eq. 15 for `logits [..., K, L, B]`: `[K]`, summed over labels and leading axes, averaged over series."""
-    Y = batch.Y.swapaxes(1, 2)
+    """Eq. 15 for `logits [K, L, n, B]`: `[K]`, summed over labels and the n guesses, averaged over series."""
+    Y = batch.Y.swapaxes(1, 2)[:, :, None]
     # A label's loss is −log σ(±logit); an unknown one has no weight.
-    fit = torch.nn.functional.logsigmoid(logits * batch.tensor(np.where(Y == 1, 1, -1)))
-    losses = -fit * batch.tensor(weights * ~np.isnan(Y))
-    return losses.reshape(-1, *Y.shape).sum((0, 2, 3)) / Y.shape[2]
+    fit = torch.nn.functional.logsigmoid(logits * batch.tensor(np.int8(2) * (Y == 1) - 1))
+    return (fit * batch.tensor(np.float32(weights / -Y.shape[-1]) * ~np.isnan(Y))).sum((1, 2, 3))
 
 
 def prefix_loss(stack: LSTMStack, batch: Batch, halting_steps: np.ndarray, at_halt: float = 0.0) -> Tensor:
@@ -30,13 +29,14 @@ def prefix_loss(stack: LSTMStack, batch: Batch, halting_steps: np.ndarray, at_ha
     """
     recurrence = Recurrence(stack, batch)
     steps = np.arange(1, batch.last_step.max() + 1)
-    for t in steps:
-        recurrence.step(halting_steps < t)
-    reached = steps[:, None, None, None] <= batch.last_step[:, None]
+    with torch.inference_mode():
+        for t in steps:
+            recurrence.step(halting_steps < t)
+    reached = steps[:, None] <= batch.last_step[:, None, None]
     logits = stack.discriminate(recurrence.hidden_states())
     weights = reached / stack.models[0].horizon
     if at_halt:
-        weights = (1 - at_halt) * weights + at_halt * (steps[:, None, None, None] == halting_steps)
+        weights = (1 - at_halt) * weights + at_halt * (steps[:, None] == halting_steps[:, :, None])
     return cross_entropy(logits, batch, weights)
 
 

@@ -84,10 +84,9 @@ class Optimiser:
     def __init__(self, network: nn.Module, settings: Training, n_series: int) -> None:
         decay = settings.weight_decay / max(n_series, settings.batch_size)
         self._parameters = list(network.parameters())
-        groups = [
-            {"params": [parameter], "weight_decay": decay if name.endswith("gates") else 0.0}
-            for name, parameter in network.named_parameters()
-        ]
+        named = dict(network.named_parameters())
+        gates = [named.pop(name) for name in list(named) if name.endswith("gates")]
+        groups = [{"params": gates, "weight_decay": decay}, {"params": list(named.values()), "weight_decay": 0.0}]
         self.adam = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
 
     def descend(self, losses: Tensor) -> None:
@@ -128,7 +127,7 @@ def fit_stack(
                 average.lerp_(weights, _AVERAGING / (updates + _AVERAGING - 1))
 
         _use(learner, averaged)
-        with torch.no_grad():
+        with torch.inference_mode():
             history.append(learner.validate(val_batches))
         _use(learner, current)
         # A member out of patience keeps its best weights, however long its neighbours go on.

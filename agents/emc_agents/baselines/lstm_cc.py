@@ -30,15 +30,15 @@ def decode(gates: Tensor, head: Tensor, encoded: Tensor) -> tuple[Tensor, Tensor
         encoded: `[K, V, B]`.
 
     Returns:
-        The logits at every turn, `[L, K, L, B]`, and each label's logit at its own turn, `[K, L, B]`.
+        The logits at every turn, `[K, L, turn, B]`, and each label's logit at its own turn, `[K, L, B]`.
     """
     hidden = cell = encoded
     decisions = final = encoded.new_zeros(len(head), head.shape[1], encoded.shape[2])
-    turns = []
+    to_gates, to_logits, turns = affine(gates), affine(head), []
     for _ in range(head.shape[1]):
-        *squashed, candidate = affine(gates, torch.cat((hidden, encoded, decisions), dim=1)).chunk(4, dim=1)
+        *squashed, candidate = to_gates(torch.cat((hidden, encoded, decisions), dim=1)).chunk(4, dim=1)
         hidden, cell, _ = transition((*map(torch.sigmoid, squashed), tanh(candidate)), cell, tanh)
-        turns.append(affine(head, hidden + encoded))
+        turns.append(to_logits(hidden + encoded))
         logits = turns[-1].detach()
         surest = logits.abs().masked_fill(decisions != 0, -1).max(1, keepdim=True).indices
         chosen = logits.gather(1, surest)
@@ -46,7 +46,7 @@ def decode(gates: Tensor, head: Tensor, encoded: Tensor) -> tuple[Tensor, Tensor
             final.scatter(1, surest, chosen),
             decisions.scatter(1, surest, (chosen > 0) * 2.0 - 1),
         )
-    return torch.stack(turns), final
+    return torch.stack(turns, dim=2), final
 
 
 class EncoderDecoder(Model):
@@ -78,12 +78,13 @@ class _DecoderLearner(StepLearner):
         """Every turn is scored against the whole label set, so no label order is needed."""
         horizon, n_series = self.lstm.models[0].horizon, batch.Y.shape[1]
         steps = self.step or np.array([rng.integers(1, horizon + 1, n_series) for rng in self.rngs])
-        turns, _ = decode(self.decoder_gates, self.lstm.head, self.hidden_at(batch, steps))
-        return cross_entropy(turns, batch, 1 / len(turns))
+        turns, _ = decode(self.decoder_gates, self.lstm.head, self.hidden_at(batch, steps)[:, :, 0])
+        return cross_entropy(turns, batch, 1 / turns.shape[2])
 
     def validation_loss(self, batch: Batch) -> Tensor:
         steps = self.step or np.arange(batch.Y.shape[1]) % self.lstm.models[0].horizon + 1
-        return cross_entropy(decode(self.decoder_gates, self.lstm.head, self.hidden_at(batch, steps))[1], batch)
+        _, final = decode(self.decoder_gates, self.lstm.head, self.hidden_at(batch, steps)[:, :, 0])
+        return cross_entropy(final[:, :, None], batch)
 
 
 @dataclass(kw_only=True, eq=False)

@@ -34,10 +34,10 @@ class StepLearner(Learner):
         return cross_entropy(self.lstm.discriminate(self.hidden_at(batch, self.step)), batch)
 
     def hidden_at(self, batch: Batch, steps: np.ndarray | int) -> Tensor:
-        """Each series' hidden state `[K, V, B]` at `steps [K, B]`, or at its end if that comes first."""
+        """Each series' hidden state `[K, V, 1, B]` at `steps [K, B]`, or at its end if that comes first."""
         steps, recurrence = np.minimum(steps, batch.last_step), Recurrence(self.lstm, batch)
         for _ in range(steps.max()):
             recurrence.step(np.zeros(0))
         hidden = recurrence.hidden_states()
-        index = torch.as_tensor(steps - 1, device=hidden.device)[None, :, None]
-        return hidden.take_along_dim(index, dim=0)[0]
+        index = torch.as_tensor(steps - 1, device=hidden.device)[:, None, None]
+        return hidden.take_along_dim(index, dim=2)

@@ -41,10 +41,10 @@ class RHC(HazardAgent, StackedAgent):
             raise ValueError("lam and budget both set how early RHC halts; give one of them.")
 
     def halting_logits(self, observations: np.ndarray, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
-        layout, seen = self.layout, torch.tensor(observations.T)
-        margin = seen[layout.proba].logit() - decision_logits(self.cost, self.model_.n_labels)
-        inputs = policy_inputs(seen[layout.state], seen[layout.proba], margin, seen[layout.time])
-        return linear_network(torch.tensor(self.policy_), *inputs).numpy().T, ()
+        layout, seen = self.layout, torch.tensor(observations.T)[None]
+        margin = seen[:, layout.proba].logit() - decision_logits(self.cost, self.model_.n_labels)
+        inputs = policy_inputs(seen[:, layout.state], seen[:, layout.proba], seen[:, layout.time], margin)
+        return linear_network(torch.tensor(self.policy_)[None])(*inputs)[0].numpy().T, ()
 
     @classmethod
     def _fit_all(

@@ -71,15 +71,16 @@ def _stepper(env: Any, halt_rate: float = _HALT_RATE) -> Call:
 
 
 def _bare_cell(model: LSTM, batch: int) -> Call:
-    cell = torch.nn.LSTMCell(model.n_features + model.n_labels, model.state_size).requires_grad_(False)
-    head = torch.nn.Linear(model.state_size, model.n_labels).requires_grad_(False)
+    cell = torch.nn.LSTMCell(model.n_features + model.n_labels, model.state_size)
+    head = torch.nn.Linear(model.state_size, model.n_labels)
     inputs = torch.randn(batch, cell.input_size)
-    state = cell(inputs)
+    state = tuple(part.detach() for part in cell(inputs))
     return lambda: head(cell(inputs, state)[0]).sigmoid()
 
 
 def _compare(what: str, ours: Call, baseline: str, theirs: Call, target: float | None = None) -> Comparison:
-    seconds, baseline_seconds = time_together(ours, theirs)
+    with torch.no_grad():
+        seconds, baseline_seconds = time_together(ours, theirs)
     return Comparison(what, baseline, seconds, baseline_seconds, target)
 
 
