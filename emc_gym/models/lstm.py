@@ -44,9 +44,11 @@ class LSTM(Model):
         gates: `[4V, V + inputs + L + 1]`: the forget, input, output and candidate rows,
             over the previous hidden state, the scaled reading, the mask and a bias.
         head: `[L, V + 1]`: the Discriminator, over the hidden state and a bias.
+        trained: False until a trainer has written weights.
     """
 
     state_bound = 1.0
+    trained = False
 
     def __init__(self, train: Dataset, hidden_size: int = 20, reads_mask: bool = True, seed: int = 0) -> None:
         self.n_features, self.n_labels, self.horizon = train.n_features, train.n_labels, train.horizon

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from emc_gym.data import Dataset
 from emc_gym.models.base import Model
 from emc_gym.models.bayes import Bayes
+from emc_gym.models.lstm import LSTM
 
 _CACHE_SIZE = 32
 
@@ -22,7 +23,11 @@ def _bayes(train: Dataset, val: Dataset, seed: int) -> Model:
     return Bayes(train.task)
 
 
-MODELS: dict[str, Callable[[Dataset, Dataset, int], Model]] = {"lstm": _lstm, "bayes": _bayes}
+MODELS: dict[str, Callable[[Dataset, Dataset, int], Model]] = {
+    "lstm": _lstm,
+    "bayes": _bayes,
+    "lstm-untrained": lambda train, val, seed: LSTM(train, seed=seed),
+}
 _trained: dict[tuple[str, str, str, int], Model] = {}
 
 

@@ -45,7 +45,7 @@ class LSTMStack(nn.Module):
         """Copy the weights into the models, in place, so that every env that holds one sees them."""
         weights = (parameter.detach().cpu().numpy() for parameter in (self.gates, self.head))
         for model, gates, head in zip(self.models, *weights, strict=True):
-            model.gates[:], model.head[:] = gates, head
+            model.gates[:], model.head[:], model.trained = gates, head, True
 
 
 class Recurrence:

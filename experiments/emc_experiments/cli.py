@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
         type=_listed(str),
         help="default: fixed,threshold,threshold-per-label,rhc,ppo and, if known, optimal",
     )
-    add("--model", help="for agents that take one: lstm (default) or, on a generated task, bayes")
+    add("--model", help="for agents that take one: lstm (default), lstm-untrained or, on a generated task, bayes")
     add("--budget", type=_listed(float), help="the mean earliness wanted, such as 0.2,0.4; replaces --delay")
     add("--miss", type=_listed(float), help="the price of a missed label: one, or one per label (default 1)")
     add("--false-alarm", type=_listed(float), help="the price of a false alarm, likewise (default 1)")

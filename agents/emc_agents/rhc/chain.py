@@ -151,7 +151,7 @@ class HaltingChain(Learner):
         log_policy = (hazard - waited).abs().clamp(min=1e-8).log()  # log(1 − hazard) where it waited.
         advantage = batch.tensor(self.gain_over_halting(batch, rollout, price)) - baseline
         credit = advantage.detach() * choices
-        reinforce = ((2 * advantage - log_policy) * credit).sum((1, 2, 3))  # 2·a·a' is the slope of a².
+        reinforce = ((2 * advantage - log_policy) * credit).sum((1, 2, 3))  # The first term has a²'s gradient.
 
         loss = supervised + reinforce / self.n_labels
         return loss + self.waiting_penalty(halting_logits, choices) if self.has_lam else loss
@@ -186,7 +186,9 @@ class HaltingChain(Learner):
     def _validation_sums(self, batch: Batch) -> np.ndarray:
         rollout = self.play(batch, np.full(batch.Y.swapaxes(1, 2).shape, 0.5, np.float32), epsilon=0.0)
         steps, proba = (np.moveaxis(record, 0, -1) for record in (rollout.episode.steps, rollout.episode.proba))
-        penalty = self.waiting_penalty(*rollout.run(self.policy), rollout.choices(batch)) if self.has_lam else self.lam
+        penalty: Tensor = self.lam
+        if self.has_lam:
+            penalty = self.waiting_penalty(rollout.run(self.policy)[0], rollout.choices(batch))
         return np.array(
             [
                 np.nansum(self.cost.error(self.cost.decide(proba), batch.Y), (1, 2)),

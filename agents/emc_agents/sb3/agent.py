@@ -34,9 +34,9 @@ from emc_gym.models.threads import one_thread
 from emc_gym.models.training import Progress
 
 MODES = ("co-trained", "frozen")
-_POLICY_SHARE = 0.3
+_POLICY_SHARE = 0.3  # Of the training series, when the model is frozen.
 _MAX_PASSES = 30
-_SHORTEST_EPISODE = 20
+_SHORTEST_EPISODE = 20  # Shorter series get as many steps, and so as many updates.
 _TRUST = 4.5
 _HASTES = (0, 1, -1, 2, -2, 3, 4, 5, 6, 7, 8)
 
@@ -113,10 +113,11 @@ class SB3Agent(HazardAgent, AnyModelAgent):
     def _prepare_model(self, train: Dataset, val: Dataset) -> tuple[bool, Dataset]:
         """Set `model_`. Returns whether to co-train it, and the series that the policy learns on."""
         on_policy = not issubclass(find_algorithm(self.algorithm).load(), OffPolicyAlgorithm)
-        is_lstm = self.model == "lstm" or isinstance(self.model, LSTM)
-        if self.mode == "co-trained" or (self.mode is None and on_policy and is_lstm):
-            self.model_ = copy.deepcopy(self._trained_model(train, val))
-            return True, train
+        if self.mode == "co-trained" or (self.mode is None and on_policy):
+            model = self._trained_model(train, val)
+            if self.mode or isinstance(model, LSTM):
+                self.model_ = copy.deepcopy(model)
+                return True, train
         if isinstance(self.model, str):
             for_model, for_policy = train.divide([1 - _POLICY_SHARE], self.seed)
             self.model_ = trained_model(self.model, for_model, val, self.seed)
@@ -125,8 +126,9 @@ class SB3Agent(HazardAgent, AnyModelAgent):
         return False, train
 
     def _default_steps(self, row: Algorithm, data: Dataset) -> int:
-        # Realised errors are noisier than a model's risk, and a small data set soon has nothing new to show.
-        most = row.episodes * (1 if self.model_.calibrated else 2)
+        # Realised errors are noisier than a model's risk, and an untrained model has to learn first.
+        most = row.episodes * (1 if self.model_.calibrated else 2 if getattr(self.model_, "trained", True) else 6)
+        # A small data set soon has nothing new to show.
         episodes = np.clip(_MAX_PASSES * len(data), row.episodes // 2, most)
         return int(episodes * max(data.last_steps(self.model_.horizon).mean(), _SHORTEST_EPISODE))
 
@@ -148,10 +150,14 @@ class SB3Agent(HazardAgent, AnyModelAgent):
 
     def _make_algorithm(self, row: Algorithm, env: EMCVecEnv) -> BaseAlgorithm:
         cls: Any = row.load()
-        settings = {"policy": "MlpPolicy", "device": "cpu", "seed": self.seed} | row.settings | self.settings
+        settings: dict[str, Any] = {"policy": "MlpPolicy", "device": "cpu", "seed": self.seed}
+        settings |= row.settings | self.settings
         policy_kwargs = row.settings.get("policy_kwargs", {}) | self.settings.get("policy_kwargs", {})
         if row.policy is None and issubclass(cls, OffPolicyAlgorithm):
             settings.setdefault("replay_buffer_class", OpenReplayBuffer)
+            # SB3 counts slots. An actor-critic's target interval is in gradient steps, and stays.
+            counted = ["learning_starts", *(["target_update_interval"] if row.action_format == "discrete" else [])]
+            settings |= {name: settings[name] * self.model_.n_labels for name in counted if name in settings}
         elif row.policy is None:
             settings.setdefault("rollout_buffer_class", OpenRolloutBuffer)
         elif "policy" not in self.settings:

@@ -25,7 +25,8 @@ class Algorithm:
         action_format: Of the env, or of a slot in the per-label view.
         episodes: Training lasts `episodes · horizon` steps. A step is one series advancing once.
         n_envs: The series that run side by side.
-        settings: Keyword arguments for the class.
+        settings: Keyword arguments for the class. `learning_starts` and DQN's `target_update_interval`
+            count the same steps, on the per-label view too.
     """
 
     cls: str | type[BaseAlgorithm]
@@ -70,12 +71,12 @@ _OFF_POLICY = {
     "learning_rate": _fading(2e-3),
     "batch_size": 512,
     "buffer_size": 300_000,
-    "learning_starts": 30_000,
+    "learning_starts": 5000,
     "train_freq": 1,
     "gradient_steps": 2,
     "policy_kwargs": _MLP,
 }
-_DQN = _OFF_POLICY | {"target_update_interval": 10_000, "exploration_final_eps": 0.5}
+_DQN = _OFF_POLICY | {"target_update_interval": 1536, "exploration_final_eps": 0.5}
 _QRDQN = _DQN | {"policy_kwargs": _MLP | {"n_quantiles": 8}}
 _SAC = _OFF_POLICY | {"ent_coef": 0.002, "tau": 0.05}
 _TD3 = _OFF_POLICY | {"tau": 0.1}

@@ -14,9 +14,9 @@ from emc_gym.models.stack import LSTMStack
 from emc_gym.models.supervised import prefix_loss
 from emc_gym.models.training import Optimiser, Training
 
-# The weight of Eq. 15, the loss at the halting step. The rest goes to every prefix, which keeps
-# the steps that the policy now skips worth exploring.
-_AT_HALT = 0.9
+# A learning rate, and the weight of the loss at the halting step (Eq. 15 of Hartvigsen et al., 2020).
+# The rest goes to every prefix, which keeps the steps that the policy now skips worth exploring.
+_FINE_TUNING, _FROM_SCRATCH = (3e-3, 0.9), (1e-2, 0.0)
 
 
 class CoTraining(BaseCallback):
@@ -30,6 +30,7 @@ class CoTraining(BaseCallback):
 
     Args:
         learning_rate: Adam's at the start. It falls to a twentieth as `learn` nears its end.
+            By default 0.003, or 0.01 if the model is untrained.
         batch_size: Episodes for each gradient step, at most.
         min_episodes: Update once this many episodes have ended. By default, one batch, or
             2,048 where each update costs a replay buffer.
@@ -38,9 +39,11 @@ class CoTraining(BaseCallback):
         losses: The mean cross-entropy for each label, at each update. Logged as `emc/supervised_loss`.
     """
 
-    def __init__(self, learning_rate: float = 3e-3, batch_size: int = 128, min_episodes: int | None = None) -> None:
+    def __init__(
+        self, learning_rate: float | None = None, batch_size: int = 128, min_episodes: int | None = None
+    ) -> None:
         super().__init__()
-        self.settings = Training(learning_rate=learning_rate, batch_size=batch_size)
+        self.learning_rate, self.settings = learning_rate, Training(batch_size=batch_size)
         self.min_episodes = min_episodes
         self.losses: list[float] = []
 
@@ -63,6 +66,8 @@ class CoTraining(BaseCallback):
             raise ValueError("CoTraining needs every env to have the same series and the same model weights.")
         self.model.model_ = model  # type: ignore[attr-defined]
         self._stack, self._feed = LSTMStack([model]), Feed([model], [data])
+        rate, self._at_halt = _FINE_TUNING if model.trained else _FROM_SCRATCH
+        self._first_rate = self.learning_rate or rate
         self._optimiser = Optimiser(self._stack, self.settings, len(data))
         self._ended: list[dict[str, Any]] = []
 
@@ -84,12 +89,12 @@ class CoTraining(BaseCallback):
         steps = np.array([info["steps"] for info in self._ended])
         self._ended.clear()
         for group in self._optimiser.adam.param_groups:
-            group["lr"] = self.settings.learning_rate * max(self.model._current_progress_remaining, 0.05)
+            group["lr"] = self._first_rate * max(self.model._current_progress_remaining, 0.05)
         # Episodes end in order of length, so batches take every n-th one.
         count, losses = -(-len(index) // self.settings.batch_size), []
         for start in range(count):
             loss = prefix_loss(
-                self._stack, self._feed.batch(index[start::count]), steps[start::count].T[None], _AT_HALT
+                self._stack, self._feed.batch(index[start::count]), steps[start::count].T[None], self._at_halt
             )
             self._optimiser.descend(loss)
             losses.append(loss.item() / steps.shape[1])

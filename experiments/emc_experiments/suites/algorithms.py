@@ -26,6 +26,7 @@ def run(seeds: Sequence[int], workers: int, out: Path) -> str:
 def jobs(seeds: Sequence[int]) -> list[Job]:
     evidence = load("evidence")
     plans = [(evidence, "", "bayes", (*_RULES, *ALGORITHMS)), (evidence, "", "lstm", (*_RULES, "rhc", "ppo"))]
+    plans.append((evidence, "", "lstm-untrained", ("ppo",)))
     for tag, shape in (("L=50", {"n_labels": 50}), ("T=200", {"length": 200})):
         plans.append((load("evidence", **shape), tag, "bayes", (*_RULES, "ppo", "dqn")))
     # One seed to a job, so that the CPU time is that of a single run.
