@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test test-old-gymnasium lint
 
 run: .venv/installed
 	$(BIN)/emc-gym benchmark
 
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+
+# RLlib pins this version.
+test-old-gymnasium: .venv/installed
+	$(BIN)/pip install -q --no-deps --upgrade --target .venv/old gymnasium==1.2.2
+	PYTHONPATH=$(CURDIR)/.venv/old $(BIN)/pytest -q tests/emc_gym/envs -k "not EMC-HAR and not EMC-Extra and not EMC-ICU"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Score an agent on every series of an env, once each."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Protocol
 
 import gymnasium as gym
@@ -93,9 +94,10 @@ def play(agent: Policy, problem: Problem, deterministic: bool = True) -> Decisio
     """The agent's decisions on every series of `problem`."""
     steps, proba = np.empty(problem.data.Y.shape, np.int64), np.empty(problem.data.Y.shape, np.float32)
     by_length = np.argsort(problem.last_steps, kind="stable")
+    simulation_of = cache(partial(Simulation, problem))
     for start in range(0, len(by_length), _BATCH):
         index = by_length[start : start + _BATCH]
-        simulation = Simulation(problem, index.shape)
+        simulation = simulation_of(index.shape)
         simulation.start(index)
         episode, state, first = simulation.episode, None, True
         while not episode.done.all():

@@ -2,6 +2,7 @@
 
 from emc_agents.base import Agent
 from emc_agents.baselines import ELSTM, LSTMBD, LSTMCC, Earliest
+from emc_agents.hazard import FromLogits
 from emc_agents.optimal import Optimal
 from emc_agents.registry import AGENTS, make_agent
 from emc_agents.rhc import RHC
@@ -20,6 +21,7 @@ __all__ = [
     "EMCVecEnv",
     "Earliest",
     "Fixed",
+    "FromLogits",
     "Optimal",
     "SB3Agent",
     "Threshold",

@@ -1,14 +1,16 @@
 """Acting on halting probabilities."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from emc_agents.base import Agent
-from emc_gym import Dataset
+from emc_gym import Dataset, Model
 from emc_gym.models.lstm import sigmoid
+from emc_gym.models.training import Progress
 
 Memory = tuple[np.ndarray, ...]
 
@@ -51,3 +53,25 @@ class HazardAgent(Agent):
 
     def _set_haste(self, dial: float) -> None:
         self.haste_ = float(np.sinh(dial))
+
+
+@dataclass(kw_only=True, eq=False)
+class FromLogits(HazardAgent):
+    """A policy trained elsewhere, acting by the cumulative rule. It needs `fit` only to meet a budget.
+
+    Attributes:
+        logits: From observations `[B, size]` to the log-odds of halting `[B, L]`.
+        model: The model whose observations it reads.
+    """
+
+    logits: Callable[[np.ndarray], np.ndarray]
+    model: Model
+
+    def __post_init__(self) -> None:
+        self.model_ = self.model
+
+    def halting_logits(self, observations: np.ndarray, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
+        return np.asarray(self.logits(observations)), ()
+
+    def _fit(self, train: Dataset, val: Dataset, progress: Progress) -> None:
+        self._calibrate(val)

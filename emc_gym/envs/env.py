@@ -33,7 +33,7 @@ class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
 
     ## Arguments
     - `dataset`: a `Dataset`, or a name or path for `emc_gym.load`. Default `"evidence"`.
-    - `model`: a `Model`, which is shared and not copied, or a name (`"lstm"`, `"bayes"`), which gives
+    - `model`: a `Model`, which is shared and not copied, or a name (such as `"lstm"`), which gives
       this env its own copy of a model trained on the training split. Default `"lstm"`.
     - `cost`: a `Cost`. Default `Cost()`.
     - `split`: the series to play: `"train"` (default), `"val"`, `"test"` or `"all"`.

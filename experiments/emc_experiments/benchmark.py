@@ -18,6 +18,8 @@ DEFAULT_AGENTS = ("fixed", "threshold", "threshold-per-label", "rhc", "ppo")
 
 def collect(jobs: Sequence[Job], workers: int, settings: dict[str, Any], out: Path) -> list[Row]:
     """Run `jobs`, saving after each, so that an interruption keeps what is finished."""
+    for job in jobs:  # Bad settings, like a bad folder, fail before any training.
+        job.members()
     out.mkdir(parents=True, exist_ok=True)
     rows: list[Row] = []
     for finished in run_jobs(jobs, workers):

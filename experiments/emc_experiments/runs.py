@@ -68,9 +68,7 @@ def run_job(job: Job, progress: Progress = no_progress) -> list[Row]:
 
 
 def run_jobs(jobs: Sequence[Job], workers: int = 1) -> Iterator[list[Row]]:
-    """Each job's rows, in order, with progress bars on standard error. Bad settings fail before any training."""
-    for job in jobs:
-        job.members()
+    """Each job's rows, in order, with progress bars on standard error."""
     columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn()
     with bars.Progress(*columns, bars.TimeElapsedColumn(), console=Console(stderr=True)) as display:
         if workers == 1:

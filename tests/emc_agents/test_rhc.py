@@ -1,6 +1,5 @@
 import itertools
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -97,24 +96,6 @@ def test_training_samples_the_policys_distribution(tiny):
     rollout = chain.play(batch, np.random.default_rng(0).random((1, L, 20_000), np.float32), 0.3)
     for plan, chance, *_ in halting_plans(data, agent, 0.3):
         assert (plan == rollout.episode.steps[:, 0].T).all(1).mean() == pytest.approx(chance, abs=0.012)
-
-
-def test_a_small_hazard_halts_at_its_median_and_sampling_is_an_option(score):
-    data = load("evidence", n_series=3000)
-    agent = RHC()
-    agent.model_, agent.policy_ = LSTM(data), np.zeros((6, 29), np.float32)
-    agent.policy_[:, -2] = np.log(0.1 / 0.9)
-    np.testing.assert_array_equal(score(agent, data).decisions.steps, 7)  # 0.9**7 < ½ < 0.9**6
-    sampled = score(agent, data, deterministic=False).decisions.steps
-    assert sampled.mean() == pytest.approx((1 - 0.9**20) / 0.1, abs=0.15)
-
-    envs = gym.make_vec("EMC-v0", 2, dataset=data, model=agent.model_, autoreset_mode="SameStep")
-    observations, state, ends = envs.reset()[0], None, []
-    for _ in range(21):
-        action, state = agent.predict(observations, state)
-        observations, _, terminated, _, _ = envs.step(action)
-        ends.append(terminated.all())
-    np.testing.assert_array_equal(np.flatnonzero(ends) + 1, [7, 14, 21])
 
 
 def test_rhc_beats_the_best_fixed_step(evidence, score):

@@ -86,7 +86,7 @@ def test_bad_options_fail_in_one_line_before_any_training(file, tmp_path, capsys
     assert main(["benchmark", "--dataset", str(file), "--out", str(tmp_path / "out"), *arguments]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
-    assert not (tmp_path / "out" / "results.json").exists()
+    assert not (tmp_path / "out").exists()
 
 
 def test_an_interruption_keeps_the_finished_agents(file, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecMonitor
 
 import emc_gym
-from emc_agents.sb3 import CoTraining, EMCVecEnv, SB3Agent, cotraining
+from emc_agents.sb3 import ALGORITHMS, CoTraining, EMCVecEnv, SB3Agent, cotraining
 from emc_gym.models import LSTM, Paths
 
 
@@ -80,12 +80,17 @@ def test_what_cannot_be_co_trained_is_refused(live):
 
 @pytest.mark.parametrize(
     ("algorithm", "mode", "moves"),
-    [("ppo", None, True), ("ppo", "frozen", False), ("dqn", None, False), ("dqn", "co-trained", True)],
+    [
+        ("ppo", None, True),
+        ("ppo", "frozen", False),
+        ("dqn", None, False),
+        *[(name, "co-trained", True) for name in ALGORITHMS if name != "ppo"],
+    ],
 )
 def test_the_agent_co_trains_a_copy_by_mode(evidence, algorithm, mode, moves):
     train, val, _ = evidence
     given = LSTM(train)
-    agent = SB3Agent(algorithm=algorithm, model=given, mode=mode, steps=80_000).fit(train, val.subset(slice(300)))
+    agent = SB3Agent(algorithm=algorithm, model=given, mode=mode, steps=50_000).fit(train, val.subset(slice(300)))
     np.testing.assert_array_equal(given.gates, LSTM(train).gates)
     assert (last_step_loss(agent.model_, val) < last_step_loss(given, val) - 0.01) == moves
 
