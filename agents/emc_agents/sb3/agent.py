@@ -15,11 +15,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.utils import LinearSchedule
 
 from emc_agents.base import AnyModelAgent
 from emc_agents.hazard import HazardAgent, Memory
 from emc_agents.sb3.algorithms import Algorithm, find_algorithm
-from emc_agents.sb3.cotraining import CoTraining
+from emc_agents.sb3.cotraining import FEW_SERIES, CoTraining
 from emc_agents.sb3.exploration import start_patient
 from emc_agents.sb3.features import LabelFeatures
 from emc_agents.sb3.logits import halting_logits
@@ -164,6 +165,11 @@ class SB3Agent(HazardAgent, AnyModelAgent):
             settings["policy"] = resolve_name(row.policy)
             policy_kwargs["features"] = LabelFeatures(self.model_, self.cost)
             policy_kwargs.setdefault("trust", 0.0 if self.model_.calibrated else _TRUST)
+            rate = settings.get("learning_rate")
+            few = policy_kwargs["trust"] and len(env.dataset) < FEW_SERIES
+            if few and isinstance(rate, LinearSchedule) and "learning_rate" not in self.settings:
+                # Few series support only a small correction to the threshold that the policy starts as.
+                settings["learning_rate"] = LinearSchedule(rate.start / 5, rate.end / 5, rate.end_fraction)
         algorithm = cls(env=env, **settings | {"policy_kwargs": policy_kwargs})
         if not settings.get("tensorboard_log") and not settings.get("verbose"):
             algorithm.set_logger(Logger(None, []))  # The default one leaves a temporary folder behind.

@@ -16,7 +16,8 @@ from emc_gym.models.training import Optimiser, Training
 
 # A learning rate, and the weight of the loss at the halting step (Eq. 15 of Hartvigsen et al., 2020).
 # The rest goes to every prefix, which keeps the steps that the policy now skips worth exploring.
-_FINE_TUNING, _FROM_SCRATCH = (3e-3, 0.9), (1e-2, 0.0)
+_FROM_SCRATCH, _FINE_TUNING, _ON_FEW_SERIES = (1e-2, 0.0), (3e-3, 0.9), (1e-2, 1.0)
+FEW_SERIES = 2000
 
 
 class CoTraining(BaseCallback):
@@ -30,7 +31,7 @@ class CoTraining(BaseCallback):
 
     Args:
         learning_rate: Adam's at the start. It falls to a twentieth as `learn` nears its end.
-            By default 0.003, or 0.01 if the model is untrained.
+            By default 0.003, or 0.01 if the model is untrained or the series are fewer than 2,000.
         batch_size: Episodes for each gradient step, at most.
         min_episodes: Update once this many episodes have ended. By default, one batch, or
             2,048 where each update costs a replay buffer.
@@ -66,7 +67,8 @@ class CoTraining(BaseCallback):
             raise ValueError("CoTraining needs every env to have the same series and the same model weights.")
         self.model.model_ = model  # type: ignore[attr-defined]
         self._stack, self._feed = LSTMStack([model]), Feed([model], [data])
-        rate, self._at_halt = _FINE_TUNING if model.trained else _FROM_SCRATCH
+        tuning = _ON_FEW_SERIES if len(data) < FEW_SERIES else _FINE_TUNING
+        rate, self._at_halt = tuning if model.trained else _FROM_SCRATCH
         self._first_rate = self.learning_rate or rate
         self._optimiser = Optimiser(self._stack, self.settings, len(data))
         self._ended: list[dict[str, Any]] = []
