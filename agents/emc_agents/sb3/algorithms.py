@@ -64,7 +64,7 @@ _TRPO = _ON_POLICY | {
     "n_critic_updates": 2,
     "cg_max_steps": 10,
 }
-_PPO_PER_LABEL = _PPO | {"learning_rate": _fading(2e-3), "ent_coef": 0.01, "batch_size": 4096, "policy_kwargs": _MLP}
+_PPO_PER_LABEL = _PPO | {"learning_rate": _fading(1e-3), "ent_coef": 0.03, "batch_size": 4096, "policy_kwargs": _MLP}
 _RECURRENT_PPO = _PPO | {"policy_kwargs": {"lstm_hidden_size": 16}}
 _OFF_POLICY = {
     "gamma": 1.0,
