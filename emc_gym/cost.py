@@ -72,3 +72,9 @@ class Cost:
     def total(self, decided: np.ndarray, Y: np.ndarray, steps: np.ndarray, horizon: int) -> np.ndarray:
         """The error and delay cost of each label; NaN where `Y` is unknown."""
         return self.error(decided, Y) + self.delay_prices(horizon)[steps]
+
+
+def check_cost(cost: object, n_labels: int) -> None:
+    if not isinstance(cost, Cost):
+        raise TypeError(f"cost must be an emc_gym.Cost, such as Cost(delay=0.3); got {cost!r}.")
+    cost.error_prices(n_labels)

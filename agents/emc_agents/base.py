@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from emc_gym import Cost, Dataset, Model
-from emc_gym.data.checks import whole_number
+from emc_gym.cost import check_cost
+from emc_gym.data.checks import some_known_label, whole_number
 from emc_gym.envs import Layout, Problem
 from emc_gym.evaluation import mean_cost, play
 from emc_gym.models import trained_model
@@ -59,14 +60,11 @@ class Agent(ABC):
     def check(self, train: Dataset, val: Dataset) -> None:
         """Raise the error that `fit` would, without training."""
         whole_number(self.seed, "seed", 0)
-        if not isinstance(self.cost, Cost):
-            raise TypeError(f"cost must be an emc_gym.Cost, such as Cost(delay=0.3); got {self.cost!r}.")
-        self.cost.error_prices(train.n_labels)
+        check_cost(self.cost, train.n_labels)
         if (train.n_features, train.n_labels) != (val.n_features, val.n_labels):
             raise ValueError(f"The training and validation data differ in shape: {train} and {val}.")
-        for name, part in (("training", train), ("validation", val)):
-            if np.isnan(part.Y).all():
-                raise ValueError(f"Every {name} label is unknown (NaN), so there is nothing to learn from.")
+        some_known_label(train.Y, "training")
+        some_known_label(val.Y, "validation")
         if self.budget is None:
             return
         if not self.takes_budget:

@@ -18,13 +18,11 @@ class DelayPrice:
         self._scale = float(np.mean(np.minimum(cost.miss, cost.false_alarm)))
         self._integral = np.full(np.shape(budget), _START)
 
-    def at(self, earliness: np.ndarray) -> np.ndarray:
-        return self._scale * (self._integral + _PROPORTIONAL_GAIN * (earliness - self.budget))
-
     def update(self, earliness: np.ndarray, pace: float = 1.0) -> np.ndarray:
         """Move the price after seeing `earliness` in training, and return it."""
-        self._integral += pace * _INTEGRAL_GAIN * (earliness - self.budget)
-        return self.at(earliness)
+        excess = earliness - self.budget
+        self._integral += pace * _INTEGRAL_GAIN * excess
+        return self._scale * (self._integral + _PROPORTIONAL_GAIN * excess)
 
     def score(self, error: np.ndarray, earliness: np.ndarray) -> np.ndarray:
         """The error that is to be expected once the policy is moved on to the budget, and a fee for the move."""

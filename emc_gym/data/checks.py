@@ -107,3 +107,8 @@ def column_names(names: Iterable[Any] | None, count: int, kind: str) -> tuple[st
     if uses > 1:
         raise ValueError(f"{kind}_names holds {name!r} {uses} times; names must differ.")
     return given
+
+
+def some_known_label(Y: np.ndarray, part: str) -> None:
+    if np.isnan(Y).all():
+        raise ValueError(f"Every {part} label is unknown (NaN), so there is nothing to learn from.")

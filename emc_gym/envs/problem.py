@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from emc_gym.cost import Cost
+from emc_gym.cost import Cost, check_cost
 from emc_gym.data import Dataset, Split, load
 from emc_gym.envs.actions import Actions
 from emc_gym.envs.layout import Layout
@@ -20,11 +20,9 @@ class Problem:
     """The part of an env that no episode changes."""
 
     def __init__(self, data: Dataset, model: Model, cost: Cost, action_format: str = "multi-binary") -> None:
-        if not isinstance(cost, Cost):
-            raise TypeError(f"cost must be an emc_gym.Cost, such as Cost(delay=0.3); got {cost!r}.")
         model.check_fits(data)
         # Prices that do not fit should fail here, not at the first step.
-        cost.error_prices(model.n_labels)
+        check_cost(cost, model.n_labels)
         cost.delay_prices(model.horizon)
         self.data, self.model, self.cost = data, model, cost
         self.layout = Layout.of(model)

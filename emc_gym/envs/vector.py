@@ -113,10 +113,7 @@ class EMCVectorEnv(ProblemView, VectorEnv):
         self._simulation.payer.scale_delay(factor)
 
     def render(self) -> Any:
-        return tuple(self.render_row(row) for row in range(self.num_envs))
-
-    def render_row(self, row: int) -> Any:
-        return rendering.render(self._simulation, self.render_mode, row)
+        return tuple(rendering.render(self._simulation, self.render_mode, row) for row in range(self.num_envs))
 
     def _draw(self, count: Any) -> np.ndarray:
         return self.np_random.integers(len(self.problem.data), size=count)

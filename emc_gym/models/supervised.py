@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from emc_gym.data import Dataset
+from emc_gym.data.checks import some_known_label
 from emc_gym.models.feed import Batch
 from emc_gym.models.lstm import LSTM
 from emc_gym.models.stack import LSTMStack, Recurrence
@@ -55,8 +56,7 @@ class PrefixLearner(Learner):
 
 def pretrained_lstm(train: Dataset, val: Dataset, seed: int = 0, settings: Training = PRETRAINING) -> LSTM:
     """The model named `"lstm"`: trained on `train`, and stopped early on `val`."""
-    if np.isnan(train.Y).all():
-        raise ValueError("Every training label is unknown (NaN), so there is nothing to learn from.")
+    some_known_label(train.Y, "training")
     model = LSTM(train, seed=seed)
     fit_stack(PrefixLearner([model], [seed]), [train], [val], settings)
     return model

@@ -59,9 +59,9 @@ class KeepBest(BaseCallback):
         self.model.policy.load_state_dict(weights)
 
     def _check(self) -> None:
-        env, model, cost = self.training_env, self._problem.model, self._problem.cost
+        agent, problem, env = self._agent, self._problem, self.training_env
+        model, cost = problem.model, problem.cost
         assert isinstance(env, EMCVecEnv)
-        agent, problem = self._agent, self._problem
         agent.haste_ = 0.0
         decisions = play(agent, problem)
         steps = self.model.num_timesteps * env.batch.num_envs // env.num_envs
