@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-SUITES = ("paper", "algorithms", "speed")
+SUITES = ("paper", "algorithms", "early", "chains", "speed")
 _RUN_OPTIONS = ("dataset", "agents", "model", "budget", "miss", "false_alarm", "delay", "ungrouped")
 
 
