@@ -6,8 +6,10 @@ import numpy as np
 
 from emc_gym.data.checks import whole_number
 from emc_gym.data.dataset import Dataset
+from emc_gym.storage import storable
 
 
+@storable("task")
 @dataclass(frozen=True)
 class Task:
     """Channel `l` is N(0, 1) noise plus `±strength[l]` from zero-based step `onset[l]` on.

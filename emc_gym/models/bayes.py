@@ -5,8 +5,10 @@ import numpy as np
 from emc_gym.data import Task
 from emc_gym.models.base import Model
 from emc_gym.models.lstm import sigmoid
+from emc_gym.storage import storable
 
 
+@storable("bayes")
 class Bayes(Model):
     """P(label | readings so far). Its memory is each label's log-likelihood ratio and the step count."""
 

@@ -9,6 +9,7 @@ from emc_gym.data import Dataset
 from emc_gym.data.checks import whole_number
 from emc_gym.models.base import Model
 from emc_gym.models.scaling import Scaler
+from emc_gym.storage import storable
 
 _HALF = np.array(0.5, np.float32)  # NumPy takes twice as long over a Python float on small arrays.
 
@@ -31,6 +32,7 @@ def transition(gates: tuple[Any, ...], cell: Any, tanh: Callable[[Any], Any]) ->
     return output * squashed_cell, cell, squashed_cell
 
 
+@storable("lstm")
 class LSTM(Model):
     """An LSTM that reads the halted mask beside each reading, which makes it a classifier chain.
 

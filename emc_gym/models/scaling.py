@@ -3,12 +3,14 @@
 import numpy as np
 
 from emc_gym.data import Dataset
+from emc_gym.storage import storable
 
 _LIMIT = 5.0  # Scaled readings are clipped here, so that one outlier cannot saturate the network.
 _TAIL = 0.005
 _SAMPLE_ROWS = 100_000
 
 
+@storable("scaler")
 class Scaler:
     """Standardise each variable and put 0 where a reading is missing.
 
