@@ -1,8 +1,8 @@
-"""The six metrics of Hartvigsen et al. (2020), computed over the known labels only."""
+"""The six metrics of Hartvigsen et al. (2020) and two of whole label sets, computed over the known labels only."""
 
 import numpy as np
 
-METRIC_TITLES = {
+PAPER_METRIC_TITLES = {
     "instance_auc": "Instance-AUC",
     "micro_auc": "Micro-AUC",
     "macro_auc": "Macro-AUC",
@@ -10,18 +10,20 @@ METRIC_TITLES = {
     "micro_f1": "Micro-F1",
     "macro_f1": "Macro-F1",
 }
+METRIC_TITLES = PAPER_METRIC_TITLES | {"subset_accuracy": "Subset accuracy", "jaccard": "Jaccard"}
 
 
 def score(Y: np.ndarray, proba: np.ndarray, decided: np.ndarray) -> dict[str, float]:
     """Score probabilities and hard labels against `Y`, all `[N, L]`.
 
     An AUC needs both classes, so a series or label with one is left out of its mean.
+    Subset accuracy and Jaccard are means over the series that have a known label; two empty sets match fully.
     A metric with nothing to average is NaN.
     """
     known = ~np.isnan(Y)
-    hits = ((decided == 1) & (Y == 1)).sum(0)
-    wrong = (known & (decided != Y)).sum(0)
-    seen = known.any(0)
+    hit, error = (decided == 1) & (Y == 1), known & (decided != Y)
+    hits, wrong, seen = hit.sum(0), error.sum(0), known.any(0)
+    jaccard = (1 - error.sum(1) / np.maximum((hit | error).sum(1), 1))[known.any(1)]
     return {
         "instance_auc": mean_of_known(_row_auc(Y, proba)),
         "micro_auc": mean_of_known(_row_auc(Y.reshape(1, -1), proba.reshape(1, -1))),
@@ -29,6 +31,8 @@ def score(Y: np.ndarray, proba: np.ndarray, decided: np.ndarray) -> dict[str, fl
         "hamming_loss": mean_of_known(np.abs(decided - Y)),
         "micro_f1": float(_f1(hits.sum(), wrong.sum())) if seen.any() else np.nan,
         "macro_f1": mean_of_known(_f1(hits, wrong)[seen]),
+        "subset_accuracy": mean_of_known(jaccard == 1),
+        "jaccard": mean_of_known(jaccard),
     }
 
 

@@ -42,6 +42,7 @@ def test_the_paper_suite_puts_each_result_beside_the_published_one(tmp_path):
     (line,) = (line for line in report.split("Table 3")[0].splitlines() if line.startswith("| 0.4    | E-LSTM"))
     assert line.split(" | ")[-2].strip() == f"{sum(cell) / 2:.3f} (0.67)"
     assert "of 36 cells" in report
+    assert "Jaccard" not in report
     assert {row["tag"] for row in rows} == {"", "sweep", "no mask", "subjects apart"}
     for figure in ("figure4-lambda.png", "figures5-6-labels.png"):
         assert imread(tmp_path / figure).std() > 0

@@ -52,6 +52,8 @@ def test_metrics_equal_scikit_learns(seed):
             "hamming_loss": sk.hamming_loss(Y, decided),
             "micro_f1": sk.f1_score(Y, decided, average="micro"),
             "macro_f1": sk.f1_score(Y, decided, average="macro"),
+            "subset_accuracy": sk.accuracy_score(Y, decided),
+            "jaccard": sk.jaccard_score(Y, decided, average="samples", zero_division=1),
         }
     )
 
@@ -71,6 +73,13 @@ def test_unknown_labels_and_one_class_labels_are_left_out():
     assert result["micro_auc"] == pytest.approx(sk.roc_auc_score(Y[known], proba[known]))
     assert result["hamming_loss"] == pytest.approx(sk.hamming_loss(Y[known], decided[known]))
     assert np.isnan(list(score(Y * np.nan, proba, decided).values())).all()
+
+
+def test_label_sets_are_compared_on_their_known_labels():
+    Y = np.array([[1, np.nan, 0], [1, 1, np.nan], [0, 0, np.nan], [np.nan] * 3])
+    decided = np.array([[1, 1, 0], [1, 0, 1], [0, 0, 1], [1, 1, 1]])
+    result = score(Y, decided / 2, decided)
+    assert (result["subset_accuracy"], result["jaccard"]) == pytest.approx((2 / 3, (1 + 0.5 + 1) / 3))
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

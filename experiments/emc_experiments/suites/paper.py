@@ -10,7 +10,7 @@ from emc_experiments.runs import Job
 from emc_experiments.suites.published import BUDGETS, METHODS, PUBLISHED
 from emc_experiments.tables import markdown_table
 from emc_gym import Cost, Dataset, load
-from emc_gym.metrics import METRIC_TITLES
+from emc_gym.metrics import PAPER_METRIC_TITLES
 
 TITLES = {"har": "HAR", "extrasensory": "ExtraSensory"}
 LAMBDAS = (0.0, 1e-5, 3e-5, 1e-4, 2e-4, 4e-4, 1e-3, 2e-3, 4e-3, 1e-2, 3e-2)
@@ -67,9 +67,11 @@ def _comparison(rows: Sequence[Row], dataset: str) -> str:
     for budget in BUDGETS:
         for method, title in METHODS.items():
             (summary,) = summarise(rows, dataset=dataset, agent=method, budget=budget, tag="")
-            cells = [f"{summary.mean(m):.3f} ({PUBLISHED[dataset, budget, m, method]:.2f})" for m in METRIC_TITLES]
+            cells = [
+                f"{summary.mean(m):.3f} ({PUBLISHED[dataset, budget, m, method]:.2f})" for m in PAPER_METRIC_TITLES
+            ]
             body.append([f"{budget:g}", title, f"{summary.mean('earliness'):.3f}", *cells])
-    return markdown_table(["Budget", "Method", "Earliness", *METRIC_TITLES.values()], body)
+    return markdown_table(["Budget", "Method", "Earliness", *PAPER_METRIC_TITLES.values()], body)
 
 
 def _verdict(rows: Sequence[Row]) -> str:
@@ -77,7 +79,7 @@ def _verdict(rows: Sequence[Row]) -> str:
     for (dataset, budget, metric, method), published in PUBLISHED.items():
         if method == "rhc":
             (summary,) = summarise(rows, dataset=dataset, agent=method, budget=budget, tag="")
-            cell = f"{METRIC_TITLES[metric]} on {TITLES[dataset]} at {budget:g}"
+            cell = f"{PAPER_METRIC_TITLES[metric]} on {TITLES[dataset]} at {budget:g}"
             leads[cell] = (summary.mean(metric) - published) * (-1 if metric == "hamming_loss" else 1)
     worst = min(leads, key=leads.__getitem__)
     return (

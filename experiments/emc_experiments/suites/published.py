@@ -1,6 +1,6 @@
 """The means in Tables 2 and 3 of Hartvigsen, Sen, Kong and Rundensteiner (KDD 2020), in hundredths."""
 
-from emc_gym.metrics import METRIC_TITLES
+from emc_gym.metrics import PAPER_METRIC_TITLES
 
 METHODS = {
     "lstm-bd": "LSTM-BD",
@@ -11,7 +11,7 @@ METHODS = {
 }
 BUDGETS = (0.2, 0.4, 0.6)
 
-# A line for each budget; a group for each metric, in the order of METRIC_TITLES; a number for each method.
+# A line for each budget; a group for each metric, in the order of PAPER_METRIC_TITLES; a number for each method.
 _TABLES = {
     "har": """
         88 85 90 92 92 | 86 85 88 91 91 | 86 84 88 91 91 | 18 21 17 13 13 | 62 57 66 74 72 | 62 57 65 74 71
@@ -29,6 +29,6 @@ PUBLISHED = {
     (dataset, budget, metric, method): int(value) / 100
     for dataset, table in _TABLES.items()
     for budget, line in zip(BUDGETS, table.strip().splitlines(), strict=True)
-    for metric, group in zip(METRIC_TITLES, line.split("|"), strict=True)
+    for metric, group in zip(PAPER_METRIC_TITLES, line.split("|"), strict=True)
     for method, value in zip(METHODS, group.split(), strict=True)
 }
