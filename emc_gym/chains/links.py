@@ -1,0 +1,111 @@
+"""A link: one label's model, over the features and some other labels.
+
+Labels travel as `paths [L, P, W]`: W label vectors for each of P rows of X. P may be 1 if all rows share them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn import linear_model as linear
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+from sklearn.utils import assert_all_finite, gen_batches
+
+Matrix = Any  # A NumPy array or a CSR matrix.
+Rows = np.ndarray | slice
+ALL = slice(None)
+
+_CELLS = 2**22  # The most input values that a base model is handed at once.
+_KEY_BITS = 32
+# Matched exactly, since a subclass may predict in its own way.
+_LINEAR = {
+    *(linear.LogisticRegression, linear.LogisticRegressionCV, linear.RidgeClassifier, LinearSVC),
+    *(linear.LinearRegression, linear.Ridge, linear.RidgeCV, linear.Lasso, linear.ElasticNet, linear.BayesianRidge),
+}
+
+
+class Affine(NamedTuple):
+    """A linear model's prediction, margin or log-odds."""
+
+    weights: np.ndarray
+    bias: float
+
+
+def as_affine(model: Any) -> Affine | None:
+    """The fitted model as one weighted sum of its raw inputs, if it is one."""
+    if isinstance(model, Affine):
+        return model
+    if type(model) in _LINEAR and getattr(model, "multi_class", None) != "multinomial":
+        return Affine(model.coef_.ravel(), np.asarray(model.intercept_).item())
+    if type(model) is DummyClassifier and model.n_classes_ == 1:
+        return Affine(np.zeros(model.n_features_in_), np.inf if model.classes_[0] else -np.inf)
+    if type(model) is Pipeline and len(model) == 2:
+        (_, scaler), (_, last) = model.steps
+        if type(scaler) is StandardScaler and (inner := as_affine(last)):
+            weights = inner.weights / scaler.scale_ if scaler.with_std else inner.weights
+            return Affine(weights, inner.bias - weights @ scaler.mean_ if scaler.with_mean else inner.bias)
+    return None
+
+
+def join(X: Matrix, labels: np.ndarray) -> Matrix:
+    """A link's inputs: X with `labels [k, N]` as further columns."""
+    if sparse.issparse(X):
+        return sparse.hstack((X, sparse.csr_matrix(labels.T)), format="csr")
+    return np.concatenate((X, labels.T), axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Predicts `label` from X and its `parents`. Each method answers `[P, W]`, for the `rows` of X."""
+
+    label: int
+    parents: np.ndarray
+    model: Any
+
+    def predict(self, X: Matrix, paths: np.ndarray) -> np.ndarray:
+        """A hard label if the paths are boolean, and otherwise a value."""
+        if affine := as_affine(self.model):
+            total = self._weigh(affine, X, paths, ALL)
+            return total > 0 if paths.dtype == bool else total
+        return self.ask(self.model.predict, X, paths)
+
+    def log_odds(self, X: Matrix, paths: np.ndarray, rows: Rows = ALL) -> np.ndarray:
+        if affine := as_affine(self.model):
+            return self._weigh(affine, X, paths, rows)
+        proba = self.ask(self.model.predict_proba, X, paths, rows)
+        with np.errstate(divide="ignore"):
+            return np.log(proba[..., 1], dtype=float) - np.log(proba[..., 0], dtype=float)
+
+    def ask(self, method: Callable[[Matrix], np.ndarray], X: Matrix, paths: np.ndarray, rows: Rows = ALL) -> np.ndarray:
+        """Call a method of the model on the inputs of every path."""
+        rows, k = np.arange(X.shape[0])[rows], len(self.parents)
+        shape = len(rows), paths.shape[2]
+        rows = rows.repeat(shape[1])
+        labels = np.broadcast_to(paths[self.parents], (k, *shape)).reshape(k, len(rows))
+        copies: Rows = ALL
+        if len(rows) > X.shape[0] and k <= (_KEY_BITS if paths.dtype == bool else 0):
+            # Paths that agree on the parents share one answer.
+            keys = (rows << k) + (1 << np.arange(k)) @ labels
+            _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+            rows, labels = rows[first], labels[:, first]
+        batches = gen_batches(len(rows), 1 + _CELLS // (X.size // X.shape[0] + k + 1))
+        answers = np.concatenate([method(join(X[rows[batch]], labels[:, batch])) for batch in batches])
+        return answers[copies].reshape(*shape, *answers.shape[1:])
+
+    def _weigh(self, affine: Affine, X: Matrix, paths: np.ndarray, rows: Rows) -> np.ndarray:
+        """The fast path: the features' share is the same for all of a row's paths, so it is computed once."""
+        with np.errstate(invalid="ignore"):
+            from_features = X @ affine.weights[: X.shape[1]]
+        if np.isfinite(affine.bias) and not np.isfinite(from_features).all():
+            assert_all_finite(X, input_name="X")
+        from_labels = np.einsum("k,kpw->pw", affine.weights[X.shape[1] :], paths[self.parents], dtype=float)
+        return (from_features + affine.bias)[rows, None] + from_labels
+
+
+Chain = Sequence[Link]
+"""Links in which every parent comes before its children."""

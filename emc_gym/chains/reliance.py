@@ -1,0 +1,63 @@
+"""Which labels and features each link relies on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from emc_gym.chains.links import Chain, Link, Matrix
+from emc_gym.chains.search import greedy
+
+_ROWS = 256
+
+
+def reliance(chain: Chain, X: Matrix, binary: bool, probabilistic: bool) -> np.ndarray:
+    """`[L, M + L]`: the mean change of a link's output when one input is shuffled, with the parents as predicted.
+
+    The output is a probability, a hard label, or a value in units of its standard deviation.
+    """
+    rng, n_features = np.random.default_rng(0), X.shape[1]
+    X = X[rng.permutation(X.shape[0])[:_ROWS]]
+    X = X.toarray() if sparse.issparse(X) else X
+    paths = greedy(chain, X, bool if binary else float).T[..., None]
+
+    def output(link: Link) -> np.ndarray:
+        return expit(link.log_odds(X, paths)) if probabilistic else link.predict(X, paths).astype(float)
+
+    table, inputs = np.zeros((len(chain), n_features + len(chain))), [*X.T, *paths]
+    for link in chain:
+        before = output(link)
+        unit = 1 if binary else before.std() or 1
+        for column in (*range(n_features), *(n_features + link.parents)):
+            values, kept = inputs[column], inputs[column].copy()
+            values[:] = np.roll(kept, 1)  # The rows are in random order already.
+            table[link.label, column] = np.abs(output(link) - before).mean() / unit
+            values[:] = kept
+    return table
+
+
+def draw_reliance(
+    table: np.ndarray, chain: Chain, features: Sequence[str], labels: Sequence[str], max_features: int, ax: Any
+) -> Any:
+    """A row for each link, in the order of the chain. Labels that a link does not read are left grey."""
+    from matplotlib import pyplot
+
+    order, n_features = [link.label for link in chain], len(features)
+    shown = np.argsort(-table[:, :n_features].max(0), kind="stable")[:max_features]
+    unread = [[label not in link.parents for label in order] for link in chain]
+    cells = np.hstack((np.where(unread, np.nan, table[order][:, n_features:][:, order]), table[order][:, shown]))
+    if ax is None:
+        size = np.minimum(0.35 * np.array(cells.shape[::-1]) + (3.5, 2.2), 30)
+        _, ax = pyplot.subplots(figsize=size, layout="constrained")
+    image = ax.imshow(cells, cmap="Blues", vmin=0, aspect="auto")
+    ax.axvline(len(order) - 0.5, color="black")
+    names = [labels[label] for label in order]
+    columns = names + [features[feature] for feature in shown]
+    # Names are the user's text, never formulas.
+    ax.set_xticks(range(len(columns)), columns, rotation=45, ha="right", rotation_mode="anchor", parse_math=False)
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.set(xlabel="Input: labels, then the most used features", ylabel="Link, in chain order", facecolor="0.85")
+    ax.figure.colorbar(image, ax=ax, label="Change when shuffled")
+    return ax
