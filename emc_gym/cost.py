@@ -1,13 +1,16 @@
 """The one cost that drives rewards, stopping rules and scores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from emc_gym.storage import storable
 
+
+@storable("cost")
 @dataclass(frozen=True)
 class Cost:
     """A label costs `miss` or `false_alarm` if it is wrong, plus `delay · τ / horizon`.
@@ -50,6 +53,10 @@ class Cost:
             raise ValueError("The delay curve must be finite, at least 0 and never fall between 0 and 1.")
         return prices
 
+    def tabulated(self, horizon: int) -> "Cost":
+        """The same cost up to `horizon`, with a delay function replaced by its values, which can be stored."""
+        return replace(self, delay=DelayTable(tuple(self.delay_prices(horizon)))) if callable(self.delay) else self
+
     def thresholds(self, n_labels: int) -> np.ndarray:
         """The probability above which deciding 1 is cheaper than deciding 0, `[L]`."""
         miss, false_alarm = self.error_prices(n_labels)
@@ -72,6 +79,19 @@ class Cost:
     def total(self, decided: np.ndarray, Y: np.ndarray, steps: np.ndarray, horizon: int) -> np.ndarray:
         """The error and delay cost of each label; NaN where `Y` is unknown."""
         return self.error(decided, Y) + self.delay_prices(horizon)[steps]
+
+
+@storable("delay-table")
+@dataclass(frozen=True)
+class DelayTable:
+    """A delay curve through `prices`, which lie evenly from 0 to the horizon."""
+
+    prices: tuple[float, ...]
+
+    def __call__(self, share: float) -> float:
+        step = share * (len(self.prices) - 1)
+        before = min(int(step), len(self.prices) - 2)
+        return float(np.interp(step - before, (0, 1), self.prices[before : before + 2]))
 
 
 def check_cost(cost: object, n_labels: int) -> None:

@@ -26,17 +26,29 @@ class Policy(Protocol):
 
 @dataclass(frozen=True, repr=False)
 class Decisions:
-    """The hard `labels`, the locked `proba` and the halting `steps` (from 1), each `[N, L]`."""
+    """The hard `labels`, the locked `proba` and the halting `steps` (from 1), each `[N, L]`.
+
+    In a series that is still going, an open label has the label −1, the step 0 and its latest probability.
+
+    Attributes:
+        forced: From `EarlyClassifier`: True where the series' end or the horizon halted a label, not the policy.
+    """
 
     labels: np.ndarray
     proba: np.ndarray
     steps: np.ndarray
     horizon: int
+    forced: np.ndarray | None = None
+
+    @property
+    def halted(self) -> np.ndarray:
+        return self.steps > 0
 
     @property
     def earliness(self) -> float:
-        """The mean of `τ / horizon`; lower is earlier."""
-        return float(self.steps.mean() / self.horizon)
+        """The mean of `τ / horizon` over the halted labels; lower is earlier."""
+        halted = np.count_nonzero(self.steps)
+        return float(self.steps.sum() / halted / self.horizon) if halted else np.nan
 
     def __repr__(self) -> str:
         return f"Decisions(shape={self.steps.shape}, earliness={self.earliness:.3f})"
@@ -92,6 +104,9 @@ def evaluate(agent: Policy, env: Any, *, deterministic: bool = True) -> Result:
 
 def play(agent: Policy, problem: Problem, deterministic: bool = True) -> Decisions:
     """The agent's decisions on every series of `problem`."""
+    if hindsight := getattr(agent, "with_hindsight", None):  # A bound, which needs more than observations.
+        steps, proba = hindsight(problem)
+        return _decisions(steps, proba, problem)
     steps, proba = np.empty(problem.data.Y.shape, np.int64), np.empty(problem.data.Y.shape, np.float32)
     by_length = np.argsort(problem.last_steps, kind="stable")
     simulation_of = cache(partial(Simulation, problem))

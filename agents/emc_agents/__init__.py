@@ -2,6 +2,7 @@
 
 from emc_agents.base import Agent
 from emc_agents.baselines import ELSTM, LSTMBD, LSTMCC, Earliest
+from emc_agents.estimator import EarlyClassifier
 from emc_agents.hazard import FromLogits
 from emc_agents.optimal import Optimal
 from emc_agents.registry import AGENTS, make_agent
@@ -20,6 +21,7 @@ __all__ = [
     "CoTraining",
     "EMCVecEnv",
     "Earliest",
+    "EarlyClassifier",
     "Fixed",
     "FromLogits",
     "Optimal",

@@ -36,6 +36,8 @@ class Agent(ABC):
 
     action_format: ClassVar[str] = "multi-binary"
     takes_budget: ClassVar[bool] = True
+    memoryless: ClassVar[bool] = False  # True if a label's probability and the time alone decide its halt.
+    is_bound: ClassVar[bool] = False  # True if it reads the true labels, and so cannot be deployed.
     model_: Model = field(init=False, repr=False)
 
     def fit(self, train: Dataset, val: Dataset, progress: Progress = no_progress) -> Self:
@@ -94,6 +96,22 @@ class Agent(ABC):
     def layout(self) -> Layout:
         return Layout.of(self.model_)
 
+    def turn(self, dial: float) -> None:
+        """Make a fitted agent halt later or earlier: from −1, never, to 1, at the first step."""
+        raise ValueError(f"{type(self).__name__} has no dial between late and early.")
+
+    def waiting_region(self, proba: np.ndarray) -> np.ndarray | None:
+        """Whether a label waits at each of P probabilities, `[T, P, L]`. None if more than those and time decide."""
+        if not self.memoryless:
+            return None
+        seen = np.zeros((len(proba), self.layout.size), np.float32)
+        seen[:, self.layout.proba] = proba[:, None]
+        region = []
+        for t in range(1, self.model_.horizon + 1):
+            seen[:, self.layout.time] = t / self.model_.horizon
+            region.append(self.predict(seen)[0] == 0)
+        return np.array(region)
+
     @classmethod
     def _fit_all(
         cls, agents: Sequence[Self], trains: Sequence[Dataset], vals: Sequence[Dataset], progress: Progress
@@ -141,10 +159,10 @@ class AnyModelAgent(Agent):
     """An agent that works with any model.
 
     Attributes:
-        model: A name, for that model trained on the training series, or a `Model`.
+        model: A name or a scikit-learn classifier, which is then trained on the training series, or a `Model`.
     """
 
-    model: Model | str = "lstm"
+    model: Any = "lstm"
 
     def _trained_model(self, train: Dataset, val: Dataset) -> Model:
         model = trained_model(self.model, train, val, self.seed)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class HazardAgent(Agent):
 
     haste_: float = field(init=False, default=0.0, repr=False)
     _rng: np.random.Generator | None = field(init=False, default=None, repr=False)
+    transient: ClassVar[tuple[str, ...]] = ("_rng",)
+
+    def turn(self, dial: float) -> None:
+        self._set_haste(_HASTE_REACH * dial)
 
     @abstractmethod
     def halting_logits(self, observations: np.ndarray, memory: Memory = ()) -> tuple[np.ndarray, Memory]:

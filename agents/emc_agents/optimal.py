@@ -27,6 +27,7 @@ class Optimal(Agent):
     """
 
     takes_budget: ClassVar[bool] = False
+    memoryless: ClassVar[bool] = True
     waiting_band_: np.ndarray = field(init=False, repr=False)
     label_costs_: np.ndarray = field(init=False, repr=False)
 

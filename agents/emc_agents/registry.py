@@ -10,11 +10,21 @@ from emc_agents.optimal import Optimal
 from emc_agents.rhc import RHC
 from emc_agents.rules import Fixed, Threshold, ThresholdPerLabel
 from emc_agents.sb3 import ALGORITHMS, SB3Agent
+from emc_agents.stopping import ELECTS, TEASER, Auto, BackwardInduction, Economy, Hindsight, Mori
+from emc_gym.models.training import Training
+from emc_gym.storage import storable
 
 AGENTS: dict[str, Callable[..., Agent]] = {
+    "auto": Auto,
     "fixed": Fixed,
     "threshold": Threshold,
     "threshold-per-label": ThresholdPerLabel,
+    "backward-induction": BackwardInduction,
+    "economy": Economy,
+    "mori": Mori,
+    "teaser": TEASER,
+    "elects": ELECTS,
+    "hindsight": Hindsight,
     "optimal": Optimal,
     "rhc": RHC,
     "lstm-bd": LSTMBD,
@@ -23,10 +33,14 @@ AGENTS: dict[str, Callable[..., Agent]] = {
     "lstm-cc": LSTMCC,
     **{name: partial(SB3Agent, algorithm=name) for name in ALGORITHMS},
 }
+storable("training")(Training)
+for _name, _maker in AGENTS.items():
+    if isinstance(_maker, type):
+        storable(f"agent:{_name}")(_maker)
 
 
 def make_agent(name: str, **settings: Any) -> Agent:
     """An unfitted agent. `settings` are its class's fields, such as `cost`, `budget` and `seed`."""
-    if name not in AGENTS:
+    if not isinstance(name, str) or name not in AGENTS:
         raise ValueError(f"Unknown agent {name!r}; choose from: {', '.join(AGENTS)}.")
     return AGENTS[name](**settings)

@@ -20,7 +20,17 @@ class LevelRule(Agent):
     """Halts a label when its signal first reaches a level, which is tuned on the validation series."""
 
     per_label: ClassVar[bool] = False
+    memoryless: ClassVar[bool] = True
     level_: np.ndarray = field(init=False, repr=False)
+    _levels: np.ndarray = field(init=False, repr=False)
+    _chosen: np.ndarray = field(init=False, repr=False)
+
+    def turn(self, dial: float) -> None:
+        self._set_haste(dial * len(self._levels))
+
+    def _set_haste(self, haste: float) -> None:
+        rungs = (self._chosen - round(haste)).clip(0, len(self._levels) - 1)
+        self.level_ = self._levels[rungs, np.arange(self._levels.shape[1])]
 
     @abstractmethod
     def _signal(self, proba: np.ndarray, t: np.ndarray) -> np.ndarray:
@@ -44,15 +54,13 @@ class LevelRule(Agent):
                 chosen[np.isnan(val.Y).all(0)] = (error + delay).sum(1).argmin()
         else:
             chosen = _best_within(self.budget, error, earliness)
-
-        def set_haste(haste: float) -> None:
-            self.level_ = levels[(chosen - round(haste)).clip(0, len(levels) - 1), np.arange(val.n_labels)]
+        self._levels, self._chosen = levels, chosen
 
         # The paths had nothing halted. A model that reads the mask departs from them, so finish on real play.
         if self.budget is None:
-            self._cheapest(val, set_haste, _NUDGES)
+            self._cheapest(val, self._set_haste, _NUDGES)
         else:
-            self._meet_budget(val, set_haste, len(levels))
+            self._meet_budget(val, self._set_haste, len(levels))
 
     def _try_levels(self, val: Dataset) -> tuple[np.ndarray, ...]:
         """The candidate levels, and the mean error, delay and earliness that each gives: all `[C, L]`."""

@@ -1,6 +1,7 @@
 """The halting rules, written once."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,3 +57,13 @@ class Episode:
         self.proba *= running
         self.open |= ~running
         self.t[rows], self.done[rows], self.last_step[rows] = 1, False, last_step
+
+    def take(self, rows: np.ndarray) -> Self:
+        """A copy of `rows` of a batch, which can advance by themselves and be `put` back."""
+        part = copy.copy(self)
+        vars(part).update((name, array.take(rows, axis=-1)) for name, array in vars(self).items())
+        return part
+
+    def put(self, rows: np.ndarray, part: "Episode") -> None:
+        for name, array in vars(self).items():
+            array[..., rows] = getattr(part, name)

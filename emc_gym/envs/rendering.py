@@ -36,7 +36,10 @@ class Scene:
         steps, locked = episode.steps[:, row], episode.proba[:, row]
         # Replaying the series here spares every step of every env from keeping a history.
         series = problem.data.subset(index)
-        proba = Paths(problem.model, series, np.where(steps > 0, steps, t)[None]).proba[:t]
+        if problem.model.replayable:
+            proba = problem.paths.proba[problem.paths.starts[index] :][:t]
+        else:
+            proba = Paths(problem.model, series, np.where(steps > 0, steps, t)[None]).proba[:t]
         verdicts = []
         for step, p, decided, truth, now in zip(
             steps, locked, problem.cost.decide(locked), series.Y[0], proba[-1], strict=True

@@ -47,6 +47,10 @@ class Model(ABC):
             State features `[B, V]`, probabilities `[B, L]` and the new memory.
         """
 
+    def out_of_fold(self, data: Dataset) -> np.ndarray | None:
+        """If cross-fitted on `data`: its `Paths.outputs`, each from members that never saw that series."""
+        return None
+
     def check_fits(self, data: Dataset) -> None:
         if (self.n_features, self.n_labels) != (data.n_features, data.n_labels):
             raise ValueError(

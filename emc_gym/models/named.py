@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from typing import Any
 
 from emc_gym.data import Dataset
 from emc_gym.models.base import Model
@@ -23,23 +24,46 @@ def _bayes(train: Dataset, val: Dataset, seed: int) -> Model:
     return Bayes(train.task)
 
 
+def _ensemble(train: Dataset, val: Dataset, seed: int) -> Model:
+    from emc_gym.models.ensemble import Ensemble
+
+    return Ensemble(train, seed)
+
+
+def _forest(train: Dataset, val: Dataset, seed: int) -> Model:
+    from emc_gym.models.prefix import Forest  # Keeps scikit-learn out of `import emc_gym`.
+
+    return Forest(train, val, seed)
+
+
 MODELS: dict[str, Callable[[Dataset, Dataset, int], Model]] = {
     "lstm": _lstm,
     "bayes": _bayes,
+    "ensemble": _ensemble,
+    "forest": _forest,
     "lstm-untrained": lambda train, val, seed: LSTM(train, seed=seed),
 }
+CROSS_FITTED = {"ensemble"}  # These give out-of-fold paths for their training series.
 _trained: dict[tuple[str, str, str, int], Model] = {}
 
 
 def check_model_name(name: object) -> None:
     if not isinstance(name, str) or name not in MODELS:
-        raise ValueError(f"model must be an emc_gym.Model or one of: {', '.join(MODELS)}; got {name!r}.")
+        raise ValueError(
+            f"model must be an emc_gym.Model, a scikit-learn classifier or one of: {', '.join(MODELS)}; got {name!r}."
+        )
 
 
-def trained_model(model: Model | str, train: Dataset, val: Dataset, seed: int = 0) -> Model:
-    """A model object as it is; for a name, a copy of that model, trained once per process."""
+def trained_model(model: Any, train: Dataset, val: Dataset, seed: int = 0) -> Model:
+    """A model object as it is; a scikit-learn classifier, fitted as a `PrefixModel`; or for a name,
+    a copy of that model, trained once per process.
+    """
     if isinstance(model, Model):
         return model
+    if hasattr(model, "get_params") and hasattr(model, "predict"):
+        from emc_gym.models.prefix import PrefixModel
+
+        return PrefixModel(model, train, val, seed)
     check_model_name(model)
     key = model, train.fingerprint, val.fingerprint, seed
     if key not in _trained:

@@ -19,6 +19,7 @@ from emc_gym.models.stack import affine, stacked, tanh
 from emc_gym.models.supervised import cross_entropy
 from emc_gym.models.threads import one_thread
 from emc_gym.models.training import Progress
+from emc_gym.storage import storable
 
 
 def decode(gates: Tensor, head: Tensor, encoded: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,6 +50,7 @@ def decode(gates: Tensor, head: Tensor, encoded: Tensor) -> tuple[Tensor, Tensor
     return torch.stack(turns, dim=2), final
 
 
+@storable("encoder-decoder")
 class EncoderDecoder(Model):
     """The decoder's probabilities for the encoder's state at each step. The encoder's head is the decoder's."""
 

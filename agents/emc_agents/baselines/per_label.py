@@ -14,8 +14,10 @@ from emc_agents.stacking import StackedAgent, fit_in_stacks
 from emc_gym import Dataset, Model
 from emc_gym.models import LSTM
 from emc_gym.models.training import Progress, Training
+from emc_gym.storage import storable
 
 
+@storable("one-per-label")
 class OnePerLabel(Model):
     """Binary decomposition: independent one-label models side by side."""
 

@@ -4,7 +4,7 @@ import copy
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -17,11 +17,12 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import LinearSchedule
 
-from emc_agents.base import AnyModelAgent
+from emc_agents.base import Agent, AnyModelAgent
 from emc_agents.hazard import HazardAgent, Memory
 from emc_agents.sb3.algorithms import Algorithm, find_algorithm
 from emc_agents.sb3.cotraining import FEW_SERIES, CoTraining
 from emc_agents.sb3.exploration import start_patient
+from emc_agents.sb3.export import export
 from emc_agents.sb3.features import LabelFeatures
 from emc_agents.sb3.logits import halting_logits
 from emc_agents.sb3.per_label import OpenReplayBuffer, OpenRolloutBuffer, PerLabelVecEnv
@@ -30,9 +31,11 @@ from emc_agents.sb3.vec_env import EMCVecEnv
 from emc_gym import Cost, Dataset
 from emc_gym.data.checks import whole_number
 from emc_gym.envs.unwrapping import unwrap
-from emc_gym.models import LSTM, trained_model
+from emc_gym.models import LSTM, Model, trained_model
+from emc_gym.models.named import CROSS_FITTED
 from emc_gym.models.threads import one_thread
 from emc_gym.models.training import Progress
+from emc_gym.storage import storable
 
 MODES = ("co-trained", "frozen")
 _POLICY_SHARE = 0.3  # Of the training series, when the model is frozen.
@@ -42,6 +45,7 @@ _TRUST = 4.5
 _HASTES = (0, 1, -1, 2, -2, 3, 4, 5, 6, 7, 8)
 
 
+@storable("agent:sb3")
 @dataclass(kw_only=True, eq=False)
 class SB3Agent(HazardAgent, AnyModelAgent):
     """Trains a Stable-Baselines3 algorithm and keeps the checkpoint that is cheapest on validation.
@@ -51,6 +55,7 @@ class SB3Agent(HazardAgent, AnyModelAgent):
         mode: `"co-trained"` keeps training a copy of the LSTM beside the policy; it is the default for an
             on-policy algorithm on an LSTM. `"frozen"` leaves the model alone; a model given by name then
             trains on 70% of the training series and the policy on the rest, where its confidence is honest.
+            A cross-fitted model needs no such split.
         steps: How many times a series advances in training. By default, the algorithm's own count.
         settings: Keyword arguments for the SB3 class, which replace the table's.
         policy_: The trained SB3 policy.
@@ -79,6 +84,12 @@ class SB3Agent(HazardAgent, AnyModelAgent):
         agent.model_, agent.policy_ = problem.model, algorithm.policy
         agent._slots = getattr(env, "features", None)
         return agent
+
+    def stand_in(self) -> Agent:
+        """What is stored: the policy as arrays or, before fitting, the fields that are plain data."""
+        if hasattr(self, "policy_"):
+            return export(self)
+        return replace(self, algorithm=self.algorithm if isinstance(self.algorithm, str) else "ppo", settings={})
 
     def check(self, train: Dataset, val: Dataset) -> None:
         super().check(train, val)
@@ -119,7 +130,7 @@ class SB3Agent(HazardAgent, AnyModelAgent):
             if self.mode or isinstance(model, LSTM):
                 self.model_ = copy.deepcopy(model)
                 return True, train
-        if isinstance(self.model, str):
+        if not isinstance(self.model, Model) and self.model not in CROSS_FITTED:
             for_model, for_policy = train.divide([1 - _POLICY_SHARE], self.seed)
             self.model_ = trained_model(self.model, for_model, val, self.seed)
             return False, train if self.model_.calibrated else for_policy

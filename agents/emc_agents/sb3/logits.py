@@ -9,7 +9,7 @@ from torch import Tensor
 from emc_agents.hazard import Memory
 
 # A greedy policy has a score and no probability. Scaled up, its sign decides, and a budget can still shift it.
-_GREEDY_SHARPNESS = 1e4
+GREEDY_SHARPNESS = 1e4
 
 
 @torch.no_grad()
@@ -17,15 +17,15 @@ def halting_logits(policy: Any, observations: np.ndarray, starts: np.ndarray, me
     """One row of logits for each observation, and a recurrent policy's new memory."""
     seen = torch.tensor(observations, device=policy.device)
     if hasattr(policy, "q_net"):
-        return _GREEDY_SHARPNESS * policy.q_net(seen).diff(), ()
+        return GREEDY_SHARPNESS * policy.q_net(seen).diff(), ()
     if hasattr(policy, "quantile_net"):
-        return _GREEDY_SHARPNESS * policy.quantile_net(seen).mean(1).diff(), ()
+        return GREEDY_SHARPNESS * policy.quantile_net(seen).mean(1).diff(), ()
     if hasattr(policy, "actor"):
         # The action is read before its tanh, which would flatten the scores that a budget ranks.
         actor = policy.actor
         if hasattr(actor, "get_action_dist_params"):
-            return _GREEDY_SHARPNESS * actor.get_action_dist_params(seen)[0], ()
-        return _GREEDY_SHARPNESS * actor.mu[:-1](actor.extract_features(seen, actor.features_extractor)), ()
+            return GREEDY_SHARPNESS * actor.get_action_dist_params(seen)[0], ()
+        return GREEDY_SHARPNESS * actor.mu[:-1](actor.extract_features(seen, actor.features_extractor)), ()
 
     if hasattr(policy, "lstm_actor"):
         empty = np.zeros((policy.lstm_actor.num_layers, len(seen), policy.lstm_output_dim), np.float32)
