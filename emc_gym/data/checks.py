@@ -3,9 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+
+class EndToEnd(NamedTuple):
+    """Series that our readers have checked and laid out already, as `flat_readings` does."""
+
+    readings: np.ndarray
+    lengths: np.ndarray
 
 
 def whole_number(value: Any, name: str, minimum: int = 1) -> int:
@@ -35,6 +42,8 @@ def one_per_series(values: Any, name: str, n_series: int) -> np.ndarray:
 
 def flat_readings(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray]:
     """A copy of all series end to end, `[sum of lengths, M]`, and their lengths."""
+    if isinstance(X, EndToEnd):
+        return X
     if isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1):
         series: Any = [_numbers(values, f"Series {i} of X") for i, values in enumerate(X)]
     else:

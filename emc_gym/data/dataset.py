@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from emc_gym.data import checks
+from emc_gym.data.schema import Schema
 
 if TYPE_CHECKING:
     from emc_gym.data.tasks import Task
@@ -31,11 +32,13 @@ class Dataset:
         groups: `[N]`, such as the subject of each series. `split` keeps a group on one side.
         label_names: L names.
         feature_names: M names.
+        ids: `[N]`, the name of each series, as a table's id column gives it.
 
     Attributes:
         readings: `[steps of all series, M]`, shared with every subset, so that nothing is padded or copied.
         starts: `[N]`, the row of `readings` at which each series begins.
         task: The generator, if the series were generated.
+        schema: How the series were read, if they came from a user's file or DataFrame.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class Dataset:
         groups: Any = None,
         label_names: Iterable[str] | None = None,
         feature_names: Iterable[str] | None = None,
+        ids: Any = None,
     ) -> None:
         self.readings, self.lengths = checks.flat_readings(X, lengths)
         self.starts = self.lengths.cumsum() - self.lengths
@@ -55,7 +59,9 @@ class Dataset:
         self.groups = None if groups is None else checks.group_ids(groups, len(self))
         self.label_names = checks.column_names(label_names, self.n_labels, "label")
         self.feature_names = checks.column_names(feature_names, self.n_features, "feature")
+        self.ids = None if ids is None else checks.one_per_series(ids, "ids", len(self)).astype(str)
         self.task: Task | None = None
+        self.schema: Schema | None = None
         self._horizon = None if horizon is None else checks.whole_number(horizon, "horizon")
         self._freeze()
 
@@ -129,6 +135,7 @@ class Dataset:
         part.starts, part.lengths = self.starts[series], self.lengths[series]
         part.Y = self.Y[np.ix_(series, labels)]
         part.groups = None if self.groups is None else self.groups[series]
+        part.ids = None if self.ids is None else self.ids[series]
         part.label_names = tuple(self.label_names[label] for label in labels)
         part.task = self.task if part.label_names == self.label_names else None
         part._freeze()

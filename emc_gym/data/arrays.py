@@ -1,0 +1,48 @@
+"""NumPy's files. Nothing in them is unpickled."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+KEYWORDS = ("X", "Y", "lengths", "horizon", "groups", "label_names", "feature_names", "ids")
+
+
+def holds_arrays(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return suffix in (".npz", ".npy") or (suffix not in (".xlsx", ".xlsm", ".zip") and path.is_file() and _is_zip(path))
+
+
+def read_arrays(path: Path, axes: str = "NTM", needed: tuple[str, ...] = ("X",)) -> dict[str, Any]:
+    """`Dataset`'s arguments from a `.npz` file. A `.npy` file holds just the first of those `needed`."""
+    single = path.suffix.lower() == ".npy"
+    try:
+        with path.open("rb") as stream:
+            arrays = {needed[0]: np.lib.format.read_array(stream)} if single else _read_npz(stream, needed)
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        if "allow_pickle" in str(error):
+            raise ValueError(
+                f"{path}: holds Python objects, which are unsafe to load. Save names and groups with "
+                ".astype(str), and series of unequal length as a padded X with `lengths`."
+            ) from None
+        raise ValueError(f"{path}: not a {'.npy' if single else '.npz'} file, or a damaged one ({error}).") from None
+    except LookupError as error:
+        raise ValueError(f"{path}: {error}") from None
+    if axes == "NMT" and np.ndim(arrays["X"]) == 3:
+        arrays["X"] = arrays["X"].swapaxes(1, 2)
+    return arrays
+
+
+def _read_npz(stream: Any, needed: tuple[str, ...]) -> dict[str, Any]:
+    with np.lib.npyio.NpzFile(stream) as file:
+        if not all(name in file for name in needed):
+            raise LookupError(f"needs arrays named {' and '.join(needed)}, but holds: {', '.join(file) or 'nothing'}.")
+        # [()] unwraps a stored scalar, such as the horizon, and leaves any other array as it is.
+        return {name: file[name][()] for name in KEYWORDS if name in file}
+
+
+def _is_zip(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(4) == b"PK\x03\x04"

@@ -1,0 +1,123 @@
+"""Cells as numbers, with a decimal point or a decimal comma."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from emc_gym.data.tables.table import Table, as_text, is_text
+from emc_gym.data.tables.threads import each_chunk
+
+BLANK = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")
+YES, NO = ("yes", "y", "true"), ("no", "n", "false")
+_LARGEST = float(np.finfo(np.float32).max)
+_OTHER_MARK = {".": ",", ",": "."}
+_EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[%s]\d{3}$"  # 1,234 is about one, or about a thousand.
+_SPACES = r"[ \x{a0}\x{202f}']"
+
+
+def _spelling(mark: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}((\{_OTHER_MARK[mark]}|{_SPACES})\d{{3}})+"
+    return rf"^[-+]?((\d+|{grouped})(\{mark}\d*)?|\{mark}\d+)([eE][-+]?\d+)?$"
+
+
+def _match(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _holds(cells: pa.ChunkedArray, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(cells, mark)).as_py())
+
+
+def _swap_marks(cells: pa.Array) -> pa.Array:
+    """Commas for points and points for commas, several times as fast as `replace_substring`."""
+    valid, offsets, text = cells.buffers()
+    swapped = pa.py_buffer(text.to_pybytes().translate(bytes.maketrans(b".,", b",.")))
+    return pa.Array.from_buffers(cells.type, len(cells), [valid, offsets, swapped], offset=cells.offset)
+
+
+class Numbers:
+    """Reads one source's numbers. What its cells have shown of their spelling holds for the rest of a pipe.
+
+    Args:
+        mark: The decimal mark, if the user gave it.
+        usual: That of the training file, which settles cells that can be read either way.
+    """
+
+    def __init__(self, mark: str | None = None, usual: str | None = None) -> None:
+        self.mark, self._usual = mark, usual
+        self._grouped = mark is not None  # Is the other mark known to separate thousands?
+
+    def learn(self, table: Table, names: Sequence[str]) -> None:
+        """Settle the decimal mark from the top of these columns together."""
+        if self.mark is None:
+            samples = [table.sample(name) for name in names if is_text(table.column(name))]
+            cells = pa.chunked_array([chunk for sample in samples for chunk in sample.chunks], pa.string())
+            self._learn(pc.replace_substring(cells, "−", "-"), table)
+
+    def _learn(self, cells: pa.ChunkedArray, table: Table) -> None:
+        fits = {mark: _match(cells, _spelling(mark)) for mark in ".,"}
+        sure = {mark: fits[mark] & ~fits[other] for mark, other in _OTHER_MARK.items()}
+        if self.mark is None and (sure["."] | sure[","]).any():
+            self.mark = max(sure, key=lambda mark: sure[mark].sum())
+        elif self.mark is None:
+            seen = [mark for mark in ".," if _holds(cells.filter(fits[mark]), mark)]
+            customary = "," if table.sheets[0].separator == ";" else "."
+            self.mark = seen[0] if seen in ([customary], [self._usual]) else None
+        if self.mark:
+            self._grouped |= _holds(cells.filter(sure[self.mark]), _OTHER_MARK[self.mark])
+
+    def read(self, table: Table, name: str, missing: Sequence[str] = (), skip: np.ndarray | None = None) -> np.ndarray:
+        """A column as float64, with NaN for blank cells, the `missing` values and the rows to `skip`."""
+        cells = table.column(name)
+        if skip is not None and skip.any():
+            cells = pc.if_else(skip, None, cells)
+        if pa.types.is_temporal(cells.type):
+            cells = cells.cast(pa.string())
+        numbers = (self._parse(table, name, cells, missing) if is_text(cells) else cells).cast(pa.float64(), safe=False)
+        values = numbers.to_numpy()
+        for text in missing:
+            with suppress(ValueError):
+                values = np.where(values == float(text), np.nan, values)
+        if max(np.fmax.reduce(values), -np.fmin.reduce(values)) > _LARGEST:
+            table.refuse(
+                name,
+                np.abs(values) > _LARGEST,
+                "is infinite or too large. Leave a reading blank if it was not measured.",
+            )
+        return values
+
+    def _parse(self, table: Table, name: str, cells: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray:
+        """Each stage is slower than the one before, and most files need only the first."""
+        if (numbers := self._plain(cells)) is not None:
+            return numbers
+        cells = pc.ascii_lower(as_text(cells))
+        cells = pc.if_else(pc.is_in(cells, pa.array([*BLANK, *map(str.lower, missing)])), None, cells)
+        if (numbers := self._plain(cells)) is not None:
+            return numbers
+        for words, digit in ((YES, "1"), (NO, "0")):
+            cells = pc.if_else(pc.is_in(cells, pa.array(words)), digit, cells)
+        cells = pc.replace_substring(cells, "−", "-")
+        self._learn(cells, table)
+        mark = self.mark or "."
+        unsure = _match(cells, _EITHER_WAY % (_OTHER_MARK[mark] if self.mark else ".,"))
+        if unsure.any() and not self._grouped:
+            table.refuse(name, unsure, "may have decimals or thousands. Pass --decimal . or --decimal , to say which.")
+        bad = cells.is_valid().to_numpy() & ~_match(cells, _spelling(mark))
+        if (other_way := bad & _match(cells, _spelling(_OTHER_MARK[mark]))).any():
+            table.refuse(name, other_way, f"is not a number with the decimal mark {mark!r}, which other cells have.")
+        if bad.any():
+            table.refuse(name, bad, "is not a number.")
+        cells = pc.replace_substring_regex(cells, rf"\{_OTHER_MARK[mark]}|{_SPACES}", "")
+        return pc.replace_substring(cells, ",", ".")
+
+    def _plain(self, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        """The numbers, if they have no thousands separators and nothing to tidy."""
+        try:
+            if self.mark == ",":
+                cells = each_chunk(_swap_marks, cells)
+            return each_chunk(lambda chunk: chunk.cast(pa.float64() if self.mark else pa.int64()), cells)
+        except pa.ArrowInvalid:
+            return None
