@@ -40,5 +40,5 @@ class ChainHead(nn.Module):
         if features.shape[-1] != self.in_features:
             raise ValueError(f"The head reads {self.in_features} features; got shape {tuple(features.shape)}.")
         columns = features.reshape(-1, self.in_features).T
-        logits = layers.forward(self.weight, columns, self.subsets, self.free_units, torch.tanh, torch.cat)
+        logits = layers.forward(self.weight, columns, self.subsets, self.free_units, torch)
         return logits.T.reshape(*features.shape[:-1], len(logits))

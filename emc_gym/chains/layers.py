@@ -7,7 +7,7 @@ All weights are one matrix, with a row for each unit and the bias in the last co
 the columns of what comes before it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,13 @@ Subsets = Sequence[Sequence[int]]
 
 def label_subsets(n_labels: int, subsets: Subsets | int) -> list[list[int]]:
     """The given subsets, checked; or the labels dealt in order into that many."""
-    if isinstance(subsets, int):
-        subsets = [part.tolist() for part in np.array_split(range(n_labels), min(subsets, n_labels))]
-    if not len(subsets) or not all(len(subset) and set(subset) <= set(range(n_labels)) for subset in subsets):
-        raise ValueError(f"subsets must be non-empty lists of labels from 0 to {n_labels - 1}; got {subsets!r}.")
+    labels = range(n_labels)
+    if isinstance(subsets, int | np.integer) and subsets > 0:
+        return [part.tolist() for part in np.array_split(labels, min(subsets, n_labels))]
+    if not np.iterable(subsets) or not all(np.iterable(subset) and set(subset) <= set(labels) for subset in subsets):
+        raise ValueError(
+            f"subsets must be a number of layers, or lists of labels from 0 to {n_labels - 1}; got {subsets!r}."
+        )
     return [[int(label) for label in subset] for subset in subsets]
 
 
@@ -34,8 +37,8 @@ def weight_shape(n_inputs: int, n_labels: int, subsets: Subsets, free_units: int
     return n_labels + hidden, n_inputs + hidden + 1
 
 
-def forward(weights: Any, inputs: Any, subsets: Subsets, free_units: int, tanh: Callable, concatenate: Callable) -> Any:
-    """`inputs [..., n_inputs, B]` to logits: the L outputs, then each subset's. For NumPy and torch alike."""
+def forward(weights: Any, inputs: Any, subsets: Subsets, free_units: int, library: Any) -> Any:
+    """`inputs [..., n_inputs, B]` to logits: the L outputs, then each subset's. `library` is NumPy or torch."""
 
     def layer(start: int, stop: int) -> Any:
         return weights[..., start:stop, : inputs.shape[-2]] @ inputs + weights[..., start:stop, -1:]
@@ -45,6 +48,6 @@ def forward(weights: Any, inputs: Any, subsets: Subsets, free_units: int, tanh: 
     for subset in subsets:
         logits = layer(start, start + len(subset) + free_units)
         supervised.append(logits[..., : len(subset), :])
-        inputs = concatenate((inputs, tanh(logits / 2)), -2)  # This is 2p − 1: the probability, centred.
+        inputs = library.concatenate((inputs, library.tanh(logits / 2)), -2)  # 2p − 1: the probability, centred.
         start += logits.shape[-2]
-    return concatenate((layer(0, n_labels), *supervised), -2)
+    return library.concatenate((layer(0, n_labels), *supervised), -2)

@@ -101,8 +101,10 @@ class Link:
         """The fast path: the features' share is the same for all of a row's paths, so it is computed once."""
         with np.errstate(invalid="ignore"):
             from_features = X @ affine.weights[: X.shape[1]]
-        if np.isfinite(affine.bias) and not np.isfinite(from_features).all():
-            assert_all_finite(X, input_name="X")
+            if np.isinf(affine.bias):  # A constant label ignores its inputs, which may hold NaN for other links.
+                from_features[:] = 0
+            elif not np.isfinite(from_features).all():
+                assert_all_finite(X, input_name="X")
         from_labels = np.einsum("k,kpw->pw", affine.weights[X.shape[1] :], paths[self.parents], dtype=float)
         return (from_features + affine.bias)[rows, None] + from_labels
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from emc_gym.chains.links import Chain, Link, Matrix
+from emc_gym.chains.links import Chain, Matrix, as_affine, join
 from emc_gym.chains.search import greedy
 
 _ROWS = 256
@@ -18,24 +18,26 @@ def reliance(chain: Chain, X: Matrix, binary: bool, probabilistic: bool) -> np.n
 
     The output is a probability, a hard label, or a value in units of its standard deviation.
     """
-    rng, n_features = np.random.default_rng(0), X.shape[1]
-    X = X[rng.permutation(X.shape[0])[:_ROWS]]
+    X = X[np.random.default_rng(0).permutation(X.shape[0])[:_ROWS]]
     X = X.toarray() if sparse.issparse(X) else X
-    paths = greedy(chain, X, bool if binary else float).T[..., None]
-
-    def output(link: Link) -> np.ndarray:
-        return expit(link.log_odds(X, paths)) if probabilistic else link.predict(X, paths).astype(float)
-
-    table, inputs = np.zeros((len(chain), n_features + len(chain))), [*X.T, *paths]
+    labels, table = greedy(chain, X, bool if binary else float).T, np.zeros((len(chain), X.shape[1] + len(chain)))
     for link in chain:
-        before = output(link)
-        unit = 1 if binary else before.std() or 1
-        for column in (*range(n_features), *(n_features + link.parents)):
-            values, kept = inputs[column], inputs[column].copy()
-            values[:] = np.roll(kept, 1)  # The rows are in random order already.
-            table[link.label, column] = np.abs(output(link) - before).mean() / unit
-            values[:] = kept
+        outputs = _outputs(link.model, join(X, labels[link.parents]), binary, probabilistic)
+        change = np.abs(outputs[1:] - outputs[0]).mean(1) / (1 if binary else outputs[0].std() or 1)
+        table[link.label, np.r_[: X.shape[1], X.shape[1] + link.parents]] = change
     return table
+
+
+def _outputs(model: Any, inputs: np.ndarray, binary: bool, probabilistic: bool) -> np.ndarray:
+    """`[1 + inputs, rows]`: the model's output as it is, and with each input shuffled in turn."""
+    shuffled = np.roll(inputs, 1, axis=0)  # The rows are in random order already.
+    if affine := as_affine(model):
+        shifts = np.vstack((np.zeros(len(inputs)), ((shuffled - inputs) * affine.weights).T))
+        totals = np.nan_to_num(shifts) + np.nan_to_num(inputs) @ affine.weights + affine.bias
+        return expit(totals) if probabilistic else 1.0 * (totals > 0) if binary else totals
+    columns = np.arange(inputs.shape[1])
+    variants = (np.where(columns == column, shuffled, inputs) for column in (-1, *columns))
+    return np.array([model.predict_proba(each)[:, 1] if probabilistic else model.predict(each) for each in variants])
 
 
 def draw_reliance(

@@ -105,7 +105,8 @@ class Trainer:
 
     def validation_folds(self, cv: Any, default: int, seed: int) -> Folds:
         """Folds for all labels at once. A number of them is shuffled, since tables are often sorted by label."""
-        cv = default if cv is None else cv
+        if cv is None:
+            cv = min(default, len(set(self.per_row["groups"]))) if "groups" in self.per_row else default
         if isinstance(cv, Integral) and "groups" not in self.per_row:
             cv = KFold(cv, shuffle=True, random_state=seed)
         return self.folds(cv)

@@ -47,10 +47,12 @@ class LSTM(Model):
             over the previous hidden state, the scaled reading, the mask and a bias.
         head: `[L, V + 1]`: the Discriminator, over the hidden state and a bias.
         trained: False until a trainer has written weights.
+        supervised: The label behind each of the Discriminator's logits in training. The outputs come first.
     """
 
     state_bound = 1.0
     trained = False
+    supervised: list[int] | slice = slice(None)
 
     def __init__(self, train: Dataset, hidden_size: int = 20, reads_mask: bool = True, seed: int = 0) -> None:
         self.n_features, self.n_labels, self.horizon = train.n_features, train.n_labels, train.horizon
@@ -80,4 +82,7 @@ class LSTM(Model):
         gates = squashed[:size], squashed[size:-size], squashed[-size:], np.tanh(raw[-size:])
         hidden, cell, _ = transition(gates, cell, np.tanh)
         memory = np.concatenate((cell, hidden, one))
-        return hidden.T, sigmoid(self.head.dot(memory[size:])).T, memory.T
+        return hidden.T, sigmoid(self._logits(memory[size:])).T, memory.T
+
+    def _logits(self, hidden_and_one: np.ndarray) -> np.ndarray:
+        return self.head.dot(hidden_and_one)

@@ -36,10 +36,16 @@ class LSTMStack(nn.Module):
         self.models = list(models)
         self.gates = stacked([model.gates for model in models])
         self.head = stacked([model.head for model in models])
+        self.supervised = models[0].supervised
+
+    def discriminator(self) -> Callable[[Tensor], Tensor]:
+        """Eq. 11 before its sigmoid: `[K, V, B]` to logits `[K, L, B]`, and then those of a deep head's layers."""
+        deep = getattr(self.models[0], "forward", None)
+        return partial(deep, self.head, library=torch) if deep else affine(self.head)
 
     def discriminate(self, hidden: Tensor) -> Tensor:
-        """Eq. 11 before its sigmoid: `[K, V, ...]` to logits `[K, L, ...]`."""
-        return affine(self.head)(hidden.flatten(2)).unflatten(2, hidden.shape[2:])
+        """The `discriminator` on `[K, V, ...]`."""
+        return self.discriminator()(hidden.flatten(2)).unflatten(2, hidden.shape[2:])
 
     def write_back(self) -> None:
         """Copy the weights into the models, in place, so that every env that holds one sees them."""

@@ -1,5 +1,7 @@
 """Supervised training of the chain on given halting masks."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,9 +16,11 @@ from emc_gym.models.training import Learner, Training, fit_stack
 PRETRAINING = Training(max_updates=1500, patience=20)
 
 
-def cross_entropy(logits: Tensor, batch: Batch, weights: np.ndarray | float = 1.0) -> Tensor:
-    """Eq. 15 for `logits [K, L, n, B]`: `[K]`, summed over labels and the n guesses, averaged over series."""
-    Y = batch.Y.swapaxes(1, 2)[:, :, None]
+def cross_entropy(
+    logits: Tensor, batch: Batch, weights: np.ndarray | float = 1.0, labels: list[int] | slice = slice(None)
+) -> Tensor:
+    """Eq. 15 for `logits [K, labels, n, B]`: `[K]`, summed over labels and the n guesses, averaged over series."""
+    Y = batch.Y.swapaxes(1, 2)[:, labels, None]
     # A label's loss is −log σ(±logit); an unknown one has no weight.
     fit = torch.nn.functional.logsigmoid(logits * batch.tensor(np.int8(2) * (Y == 1) - 1))
     return (fit * batch.tensor(np.float32(weights / -Y.shape[-1]) * ~np.isnan(Y))).sum((1, 2, 3))
@@ -37,8 +41,8 @@ def prefix_loss(stack: LSTMStack, batch: Batch, halting_steps: np.ndarray, at_ha
     logits = stack.discriminate(recurrence.hidden_states())
     weights = reached / stack.models[0].horizon
     if at_halt:
-        weights = (1 - at_halt) * weights + at_halt * (steps[:, None] == halting_steps[:, :, None])
-    return cross_entropy(logits, batch, weights)
+        weights = (1 - at_halt) * weights + at_halt * (steps[:, None] == halting_steps[:, stack.supervised, None])
+    return cross_entropy(logits, batch, weights, stack.supervised)
 
 
 class PrefixLearner(Learner):
@@ -54,9 +58,11 @@ class PrefixLearner(Learner):
         return prefix_loss(self.lstm, batch, never)
 
 
-def pretrained_lstm(train: Dataset, val: Dataset, seed: int = 0, settings: Training = PRETRAINING) -> LSTM:
-    """The model named `"lstm"`: trained on `train`, and stopped early on `val`."""
+def pretrained_lstm(
+    train: Dataset, val: Dataset, seed: int = 0, settings: Training = PRETRAINING, kind: Callable[..., LSTM] = LSTM
+) -> LSTM:
+    """The model named `"lstm"`, or another `kind`: trained on `train`, and stopped early on `val`."""
     some_known_label(train.Y, "training")
-    model = LSTM(train, seed=seed)
+    model = kind(train, seed=seed)
     fit_stack(PrefixLearner([model], [seed]), [train], [val], settings)
     return model

@@ -113,12 +113,14 @@ class HaltingChain(Learner):
         """
         rollout = Rollout(Episode(self.n_labels, batch.last_step), Recurrence(self.lstm, batch), [], [])
         episode, survival = rollout.episode, np.ones_like(luck)
-        discriminator, policy = affine(self.lstm.head), linear_network(self.policy)
+        discriminator, policy = self.lstm.discriminator(), linear_network(self.policy)
         time = self.lam.new_empty(len(luck), 1, luck.shape[2])
         while not episode.done.all():
             t = len(rollout.proba) + 1
             hidden = rollout.recurrence.step(~episode.open.swapaxes(0, 1))  # Eqs. 6-10
             logits = discriminator(hidden)
+            if logits.shape[1] > self.n_labels:  # A deep head's hidden units matter to the loss alone.
+                logits = logits[:, : self.n_labels]
             proba = logits.sigmoid()  # Eq. 11
             inputs = policy_inputs(hidden, proba, time.fill_(t / self.horizon), logits - self.decision_logits)
             hazard = self.hazard(policy(*inputs), t, epsilon)  # Eqs. 12 and 14
@@ -141,8 +143,9 @@ class HaltingChain(Learner):
     def joint_loss(self, batch: Batch, rollout: Rollout, epsilon: float, price: np.ndarray) -> Tensor:
         """Eq. 19, for each member. `price [K]` multiplies the cost's delay."""
         # Eq. 15: the cross-entropy of each label's prediction at its halting step.
-        logits = self.lstm.discriminate(rollout.recurrence.hidden_states())
-        supervised = cross_entropy(logits.gather(2, batch.tensor(rollout.tau - 1).long()), batch)
+        logits, labels = self.lstm.discriminate(rollout.recurrence.hidden_states()), self.lstm.supervised
+        at_halt = logits.gather(2, batch.tensor(rollout.tau[:, labels] - 1).long())
+        supervised = cross_entropy(at_halt, batch, labels=labels)
 
         # Eqs. 16-18: REINFORCE, crediting each label with its own return, and the baseline's squared error.
         halting_logits, baseline = rollout.run(self.policy, _BASELINE_SCALE * self.baseline)

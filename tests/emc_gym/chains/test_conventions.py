@@ -108,6 +108,7 @@ def test_nan_passes_to_a_base_model_that_takes_it(model):
 def test_constant_and_rare_labels_fit(model, base, tangled):
     X, Y = tangled(4, 60)
     Y[:, 0], Y[:, 1], Y[:, 2] = 0, np.arange(60) == 7, 1
+    X[3, 0] = 0 if isinstance(base, LogisticRegression) else np.nan
     model = clone(model).set_params(estimator=base, **{"cv": 3} if hasattr(model, "cv") else {}).fit(X, Y)
     proba = model.predict_proba(X)
     assert (proba[:, [0, 2]] == [0, 1]).all()

@@ -77,6 +77,13 @@ def test_a_dynamic_chain_answers_with_its_surest_order(tangled):
     assert_allclose(dynamic.sample(X[:9], 5000, 0).mean(1), dynamic.predict_proba(X[:9]), atol=0.03)
 
 
+@pytest.mark.parametrize("base", [LogisticRegression, LinearSVC])
+def test_reliance_is_the_same_without_the_linear_fast_path(tangled, base):
+    X, Y = tangled()
+    fast, slow = (ClassifierChain(kind(), random_state=0).fit(X, Y) for kind in (base, type("Own", (base,), {})))
+    assert_allclose(fast.reliance(X), slow.reliance(X), atol=1e-12)
+
+
 def test_the_plot_shows_what_each_link_relies_on():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(500, 3)), columns=["idle", "$cause_$", "other"])
