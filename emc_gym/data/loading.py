@@ -1,12 +1,13 @@
 """Data sets by name, from files or from DataFrames."""
 
 import os
-import sys
 from collections.abc import Iterable
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from emc_gym.data.arrays import KEYWORDS, holds_arrays, read_arrays
 from emc_gym.data.checks import whole_number
@@ -43,11 +44,6 @@ def load(source: Any, **options: Any) -> Dataset:
     if holds_arrays(path):
         return _from_arrays(path, **_checked(options, (*KEYWORDS, "labels", "axes"), "arrays"))
     return _from_table(path, **_checked(options, _TABLE_OPTIONS, "a table"))
-
-
-def is_frame(value: Any) -> bool:
-    """Is it a DataFrame? Asking does not import pandas."""
-    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
 
 
 def _checked(options: dict[str, Any], known: Iterable[str], kind: str) -> dict[str, Any]:
@@ -87,7 +83,7 @@ def _from_table(source: Any, **options: Any) -> Dataset:
         options[name] = tuple(map(str, options[name] if several else [options[name]]))
     if "step" in options:
         options["step"] = str(options["step"])
-    if "horizon" in options:
-        whole_number(options["horizon"], "horizon")
     schema = Schema(**{name: options.pop(name) for name in _SCHEMA_OPTIONS if name in options})
+    if "horizon" in options and whole_number(options["horizon"], "horizon") > (schema.window or np.inf):
+        raise ValueError(f"The horizon cannot be longer than the window, {schema.window} steps.")
     return read_dataset(source, schema, **options)

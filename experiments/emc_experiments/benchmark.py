@@ -10,6 +10,7 @@ from emc_agents.optimal import has_optimum
 from emc_experiments import plots, tables
 from emc_experiments.results import Row, save_results
 from emc_experiments.runs import FRESH_SERIES, Job, run_jobs
+from emc_experiments.understood import describe
 from emc_gym import Cost, load
 from emc_gym.models.named import check_model_name
 
@@ -30,7 +31,8 @@ def collect(jobs: Sequence[Job], workers: int, settings: dict[str, Any], out: Pa
 
 def benchmark(
     *,
-    dataset: str,
+    dataset: Sequence[str],
+    reading: dict[str, Any],
     agents: Sequence[str] | None,
     model: str,
     cost: Cost,
@@ -40,9 +42,9 @@ def benchmark(
     workers: int,
     out: Path,
 ) -> str:
-    """Write the results and the plot to `out`, and return the report."""
+    """Write the results and the plot to `out`, and return the report. `reading` holds `load`'s options."""
     check_model_name(model)
-    data, name = load(dataset), Path(dataset).stem
+    data, name = load(dataset, **reading), Path(dataset[0]).stem
     agents = agents or [*DEFAULT_AGENTS, *(["optimal"] if has_optimum(data) else [])]
     variants = [{"budget": budget} for budget in budgets]
     jobs = [
@@ -59,11 +61,12 @@ def benchmark(
         for agent in dict.fromkeys(agents)
     ]
     settings = {"dataset": name, "data_sha256": data.fingerprint, "cost": asdict(cost), "grouped": grouped}
-    rows = collect(jobs, workers, settings, out)
+    rows = collect(jobs, workers, settings | ({"reading": reading} if reading else {}), out)
     with plots.figure(out / "frontier.png", size=(7.5, 4.5)) as (axes,):
         plots.draw_frontier(axes, rows, name)
 
     scored_on = f"{FRESH_SERIES:,} fresh series" if data.task else "the test split"
     spread = f"; mean ± standard deviation over {len(seeds)} seeds" if len(seeds) > 1 else ""
     heading = f"{name}: {data}\nScored on {scored_on} with {cost}{spread}."
-    return "\n\n".join(filter(None, [heading, tables.scores_table(rows), "\n".join(tables.notes(rows))]))
+    understood = "" if data.ids is None else describe(data)
+    return "\n\n".join(filter(None, [understood, heading, tables.scores_table(rows), "\n".join(tables.notes(rows))]))

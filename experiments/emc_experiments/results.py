@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from emc_gym.files import atomic
+from emc_gym.files import atomic, spreadsheet_text
 from emc_gym.metrics import METRIC_TITLES, mean_of_known
 
 FORMAT_VERSION = 1
@@ -73,9 +73,7 @@ def save_results(rows: Sequence[Row], settings: dict[str, Any], folder: Path) ->
         writer = csv.DictWriter(file, [*_NAMING_FIELDS, "seed", *SCORE_TITLES, "cpu_seconds"], extrasaction="ignore")
         writer.writeheader()
         for record in records:
-            # A spreadsheet would run a file name that starts like a formula.
-            guard = "'" if record["dataset"].startswith(("=", "+", "-", "@", "\t", "\r")) else ""
-            writer.writerow(record | record["scores"] | {"dataset": guard + record["dataset"]})
+            writer.writerow(record | record["scores"] | {"dataset": spreadsheet_text(record["dataset"])})
 
 
 def write_text(path: Path, text: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from emc_gym.data.tables.table import key, listing
+from emc_gym.data.matching import key, listing
 
 _TOP_ROWS = 100
 _DATA_ROWS = 4  # After this many rows of numbers, no header will come. A pipe should not wait for one.

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from emc_gym.data.matching import listing
 from emc_gym.data.tables.labels import Labels
 from emc_gym.data.tables.rows import Rows
 from emc_gym.data.tables.steps import Cut
-from emc_gym.data.tables.table import Table, listing
+from emc_gym.data.tables.table import Table
 
 
 def join(table: Table, column: str, rows: Rows) -> np.ndarray:

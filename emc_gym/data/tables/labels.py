@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emc_gym.data.matching import key
 from emc_gym.data.tables.numbers import BLANK, NO, YES
-from emc_gym.data.tables.table import Table, key
+from emc_gym.data.tables.table import Table
 
 LABEL_PREFIX = re.compile(r"label: ?", re.IGNORECASE)
 _NO_NAMES = ("", "none", "-")

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 
+from emc_gym.data.matching import key, listing
 from emc_gym.data.tables.labels import LABEL_PREFIX, holds_names
 from emc_gym.data.tables.numbers import BLANK, NO, YES
-from emc_gym.data.tables.table import Table, key, listing, matching
+from emc_gym.data.tables.table import Table, picked_by
 
 _ID = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|(record|patient|subject)id|subject|group|index|unnamed: \d+)|.*[a-z]I[dD]"
@@ -26,7 +27,7 @@ class Roles:
         """In a table of their own, every column that can be; among the readings, those named `label` or `label:…`."""
         names = self._free(table)
         if chosen:
-            names = matching(chosen, names, "--label-columns")
+            names = picked_by(chosen, names, "--label-columns")
         elif not own_table:
             names = [name for name in names if LABEL_PREFIX.match(name) or key(name) in ("label", "labels")]
         elif len(names := self._sift(names, lambda name: "an id" if _ID.fullmatch(name) else "")) > 1:
@@ -43,7 +44,7 @@ class Roles:
     ) -> list[str]:
         """Columns, or the names in an event log. None of the `labels` can be chosen."""
         names = _event_names(table, event_column) if event_column else self._free(table)
-        ignored = matching(self._ignore, [*names, *table.names], "--ignore")
+        ignored = picked_by(self._ignore, [*names, *table.names], "--ignore")
         names = [name for name in names if name not in {*ignored, *self._label_columns}]
         label_keys = set(map(key, labels))
 
@@ -54,7 +55,7 @@ class Roles:
                 return "an id"
             return "text" if not (chosen or event_column or _holds_numbers(table, name)) else ""
 
-        names = self._sift(matching(chosen, names, "--variables") if chosen else names, reason)
+        names = self._sift(picked_by(chosen, names, "--variables") if chosen else names, reason)
         if not names:
             raise ValueError(f"{table.source} has no variable. Left out: {listing(self.left_out)}.")
         return names

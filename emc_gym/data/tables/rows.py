@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from emc_gym.data.matching import key, listing
 from emc_gym.data.schema import Schema
 from emc_gym.data.tables.numbers import Numbers
 from emc_gym.data.tables.sources import file_name
-from emc_gym.data.tables.table import Table, key, listing, sort_texts
+from emc_gym.data.tables.table import Table, sort_texts
 from emc_gym.data.tables.times import Times, step_length
 
 
@@ -60,6 +61,8 @@ def header_names(schema: Schema) -> list[str]:
 
 def event_columns(table: Table, schema: Schema) -> tuple[str, str] | None:
     """The variable and value columns, if the table is an event log."""
+    if not schema.variable and table.find(*schema.variables):
+        return None
     variable, value = table.find(schema.variable, "variable", "parameter"), table.find(schema.value, "value")
     return (variable, value) if variable and value else None
 

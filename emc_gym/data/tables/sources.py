@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from emc_gym.data.matching import key, listing
 from emc_gym.data.tables.header import find_header
-from emc_gym.data.tables.table import Sheet, Table, key, listing
+from emc_gym.data.tables.table import Sheet, Table
 from emc_gym.data.tables.text import read_file
 
 _TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx")

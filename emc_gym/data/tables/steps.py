@@ -42,13 +42,14 @@ class Cut:
         self, line: Timeline, stop: np.ndarray, start: np.ndarray | int = 0, horizon: int | None = None
     ) -> None:
         self.line, rows, window = line, line.rows, line.schema.window
-        heads = np.diff(rows.owner, prepend=np.int32(-1)) != 0
-        self.heads = np.flatnonzero(heads | (np.diff(line.step // window, prepend=0) != 0) if window else heads)
-        self.owner, number = rows.owner[self.heads], line.step[self.heads] // (window or ENDLESS)
-        self.names = [rows.ids[i] for i in self.owner.tolist()]
         if window:
-            self.names = [f"{name}#{n + 1}" for name, n in zip(self.names, number.tolist(), strict=True)]
-        base = number * (window or 0)
+            number = line.step // window
+            self.heads = np.flatnonzero(np.diff(rows.owner, prepend=-1) | np.diff(number, prepend=0))
+            self.owner, base = rows.owner[self.heads], number[self.heads] * window
+            self.names = [f"{rows.ids[i]}#{n + 1}" for i, n in zip(self.owner, number[self.heads], strict=True)]
+        else:
+            self.owner, base, self.names = np.arange(len(rows.ids), dtype=rows.owner.dtype), 0, rows.ids
+            self.heads = np.searchsorted(rows.owner, self.owner)
         self._begin = np.maximum(base, np.broadcast_to(start, len(rows.ids))[self.owner])
         self._end = np.minimum(base + min(window or ENDLESS, horizon or ENDLESS), stop[self.owner])
         self.lengths = np.maximum(self._end - self._begin, 0)

@@ -10,22 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from emc_gym.data.matching import key, listing
 from emc_gym.data.tables.threads import each_chunk
 
 _ROWS_PER_SHEET = 1 << 40
 
 
-def key(name: str) -> str:
-    """A name without what people vary freely: case and spaces."""
-    return " ".join(name.split()).casefold()
-
-
-def listing(names: Iterable[object], most: int = 8) -> str:
-    shown = [repr(str(name)) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "") or "none"
-
-
-def matching(patterns: Sequence[str], names: Sequence[str], option: str) -> list[str]:
+def picked_by(patterns: Sequence[str], names: Sequence[str], option: str) -> list[str]:
     """The `names` that the patterns pick, in the patterns' order. `*` stands for any text."""
     picked = []
     for pattern in patterns:
@@ -51,7 +42,9 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def sort_texts(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     """The different texts, with `s2` before `s10`, and the place of each of `texts` among them."""
     different = pc.unique(texts)
-    parts = pa.table([pc.utf8_rtrim(different, "0123456789"), pc.utf8_length(different), different], list("abc"))
+    number = pc.utf8_ltrim(pc.replace_substring_regex(different, r"(?s)^.*\D", ""), "0")
+    stem = pc.utf8_rtrim(different, "0123456789")
+    parts = pa.table([stem, pc.utf8_length(number), number, pc.utf8_length(different)], list("abcd"))
     different = different.take(pc.sort_indices(parts, [(name, "ascending") for name in parts.column_names]))
     return different, pc.index_in(texts, different)
 

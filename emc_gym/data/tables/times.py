@@ -90,7 +90,7 @@ class Times:
         return times
 
     def spell(self, time: float) -> str:
-        if self.kind == "number":
+        if self.kind in ("", "number"):
             return str(int(time)) if time.is_integer() else f"{time:.15g}"
         if self.kind == "duration":
             hours, rest = divmod(timedelta(seconds=abs(time)), timedelta(hours=1))

@@ -1,0 +1,87 @@
+"""The options of the `emc-gym` command. Nothing heavy is imported here, so that help comes at once."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+Options = dict[str, Any]
+
+
+def listed(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    def comma_separated(text: str) -> list[Any]:
+        return [convert(item.strip()) for item in text.split(",")]
+
+    comma_separated.__name__ = "comma-separated"  # argparse names the type in its message.
+    return comma_separated
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, got {text!r}")
+    return int(text)
+
+
+_COLUMN, _NUMBER = {"metavar": "COLUMN"}, {"type": count, "metavar": "N"}
+_NAMES = {"type": listed(str), "action": "extend", "metavar": "A,B"}
+_FLAG = {"action": "store_true", "default": None}
+
+# How a file is written. A model remembers these, and `predict` can replace them.
+SPELLING: Options = {
+    "id": _COLUMN | {"help": "names each series (default: id, or else each file's name)"},
+    "time": _COLUMN | {"help": "numbers, dates, or durations such as 47:30 (default: time)"},
+    "variable": _COLUMN | {"help": "in an event log, what was measured (default: variable or parameter)"},
+    "value": _COLUMN | {"help": "in an event log, the reading (default: value)"},
+    "missing": _NAMES | {"help": "values that mean not measured, such as -1, besides blank, NA and NaN"},
+    "decimal": {"choices": (".", ","), "metavar": "MARK", "help": ". or , for numbers such as 1,234"},
+    "dates": {"choices": ("day-first", "month-first", "year-first"), "help": "for dates such as 01/02/2024"},
+    "axes": {"choices": ("NTM", "NMT"), "help": "of .npy and .npz arrays; NMT is aeon's order (default: NTM)"},
+}
+READING: Options = SPELLING | {
+    "labels": {"metavar": "FILE", "help": "a table with a row for each id, or a .npy file beside .npy readings"},
+    "label_columns": _NAMES | {"help": "* is a wildcard (default: all of --labels, or else label and label:*)"},
+    "blank_is_no": _FLAG | {"help": "read a blank label as no, not as unknown"},
+    "group": _COLUMN | {"help": "such as the subject, whose series stay on one side of every split"},
+    "variables": _NAMES | {"help": "the only variables to read; * is a wildcard"},
+    "ignore": _NAMES | {"help": "columns or events that are not variables; * is a wildcard"},
+    "step": {"help": "average over bins of time, such as 1h or 15min; an event log needs it"},
+    "origin": {"choices": ("first", "zero"), "help": "bins begin at each id's first row, or at time 0"},
+    "average": _NUMBER | {"help": "average every N rows into a step"},
+    "window": _NUMBER | {"help": "cut each recording into series of N steps"},
+    "horizon": _NUMBER | {"help": "decide everything by step N (default: the longest training series)"},
+}
+PRICES: Options = {
+    "miss": {"type": listed(float), "help": "the price of a missed label: one, or one per label (default 1)"},
+    "false_alarm": {"type": listed(float), "help": "the price of a false alarm, likewise (default 1)"},
+    "delay": {"type": float, "help": "the price of reading a whole series (default 0.3)"},
+}
+FITTING: Options = {
+    "budget": {"type": float, "help": "the mean share of the steps to read, such as 0.2; replaces --delay"},
+    "max_accuracy_loss": {"type": float, "metavar": "SHARE", "help": "stop as early as certifiably loses no more"},
+    "confidence": {"type": float, "help": "of that promise (default 0.9)"},
+    "agent": {"help": "the stopping rule, such as threshold or rhc (default: auto)"},
+    "model": {"help": "for agents that take one: ensemble (default), forest or lstm"},
+}
+BENCHMARK: Options = {
+    "dataset": {"nargs": "+", "help": "evidence (default), cascade, har, extrasensory, icu, or your own files"},
+    "agents": {
+        "type": listed(str),
+        "help": "default: fixed,threshold,threshold-per-label,rhc,ppo and, if known, optimal",
+    },
+    "model": {"help": "for agents that take one: lstm (default), ensemble, forest, lstm-untrained or bayes"},
+    "budget": {"type": listed(float), "help": "the mean earliness wanted, such as 0.2,0.4; replaces --delay"},
+    "ungrouped": _FLAG | {"help": "let a group's series fall on both sides of the split"},
+}
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def add(parser: argparse.ArgumentParser, title: str, options: Options) -> None:
+    group = parser.add_argument_group(title)
+    for name, settings in options.items():
+        group.add_argument(flag(name), **settings)
+
+
+def given(parsed: argparse.Namespace, options: Options) -> dict[str, Any]:
+    return {name: value for name in options if (value := getattr(parsed, name)) is not None}
