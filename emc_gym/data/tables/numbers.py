@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from emc_gym.data.tables.table import Table, as_text, is_text
-from emc_gym.data.tables.threads import each_chunk
+from emc_gym.data.tables.threads import convert
 
 BLANK = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")
 YES, NO = ("yes", "y", "true"), ("no", "n", "false")
@@ -29,6 +29,11 @@ def _match(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
 
 def _holds(cells: pa.ChunkedArray, mark: str) -> bool:
     return bool(pc.any(pc.match_substring(cells, mark)).as_py())
+
+
+def _tidy(cells: pa.Array | pa.ChunkedArray, missing: Sequence[str]) -> pa.Array | pa.ChunkedArray:
+    cells = pc.ascii_lower(as_text(cells))
+    return pc.if_else(pc.is_in(cells, pa.array([*BLANK, *map(str.lower, missing)])), None, cells)
 
 
 def _swap_marks(cells: pa.Array) -> pa.Array:
@@ -69,34 +74,41 @@ class Numbers:
         if self.mark:
             self._grouped |= _holds(cells.filter(sure[self.mark]), _OTHER_MARK[self.mark])
 
-    def read(self, table: Table, name: str, missing: Sequence[str] = (), skip: np.ndarray | None = None) -> np.ndarray:
-        """A column as float64, with NaN for blank cells, the `missing` values and the rows to `skip`."""
+    def read(
+        self, table: Table, name: str, out: np.ndarray, missing: Sequence[str] = (), skip: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Fill `out` from a column, with NaN for blank cells, the `missing` values and the rows to `skip`."""
         cells = table.column(name)
         if skip is not None and skip.any():
             cells = pc.if_else(skip, None, cells)
         if pa.types.is_temporal(cells.type):
             cells = cells.cast(pa.string())
-        numbers = (self._parse(table, name, cells, missing) if is_text(cells) else cells).cast(pa.float64(), safe=False)
-        values = numbers.to_numpy()
+        try:  # Each way is slower than the one before, and most files need only the first.
+            convert(self._plain, cells, out)
+        except pa.ArrowInvalid:
+            try:
+                convert(lambda chunk: self._plain(_tidy(chunk, missing)), cells, out)
+            except pa.ArrowInvalid:
+                convert(
+                    lambda chunk: chunk.cast(pa.float64()), self._spelt_out(table, name, _tidy(cells, missing)), out
+                )
         for text in missing:
             with suppress(ValueError):
-                values = np.where(values == float(text), np.nan, values)
-        if max(np.fmax.reduce(values), -np.fmin.reduce(values)) > _LARGEST:
+                out[out == float(text)] = np.nan
+        if max(np.fmax.reduce(out), -np.fmin.reduce(out)) > _LARGEST:
             table.refuse(
-                name,
-                np.abs(values) > _LARGEST,
-                "is infinite or too large. Leave a reading blank if it was not measured.",
+                name, np.abs(out) > _LARGEST, "is infinite or too large. Leave it blank if it was not measured."
             )
-        return values
+        return out
 
-    def _parse(self, table: Table, name: str, cells: pa.ChunkedArray, missing: Sequence[str]) -> pa.ChunkedArray:
-        """Each stage is slower than the one before, and most files need only the first."""
-        if (numbers := self._plain(cells)) is not None:
-            return numbers
-        cells = pc.ascii_lower(as_text(cells))
-        cells = pc.if_else(pc.is_in(cells, pa.array([*BLANK, *map(str.lower, missing)])), None, cells)
-        if (numbers := self._plain(cells)) is not None:
-            return numbers
+    def _plain(self, cells: pa.Array) -> pa.Array:
+        """Numbers that have no thousands separators. Until the mark is known, only whole ones."""
+        if not is_text(cells):
+            return cells.cast(pa.float64(), safe=False)
+        return (_swap_marks(cells) if self.mark == "," else cells).cast(pa.float64() if self.mark else pa.int64())
+
+    def _spelt_out(self, table: Table, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Any other numbers, as plain text."""
         for words, digit in ((YES, "1"), (NO, "0")):
             cells = pc.if_else(pc.is_in(cells, pa.array(words)), digit, cells)
         cells = pc.replace_substring(cells, "−", "-")
@@ -112,12 +124,3 @@ class Numbers:
             table.refuse(name, bad, "is not a number.")
         cells = pc.replace_substring_regex(cells, rf"\{_OTHER_MARK[mark]}|{_SPACES}", "")
         return pc.replace_substring(cells, ",", ".")
-
-    def _plain(self, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
-        """The numbers, if they have no thousands separators and nothing to tidy."""
-        try:
-            if self.mark == ",":
-                cells = each_chunk(_swap_marks, cells)
-            return each_chunk(lambda chunk: chunk.cast(pa.float64() if self.mark else pa.int64()), cells)
-        except pa.ArrowInvalid:
-            return None

@@ -115,12 +115,11 @@ class Parser:
         self._check_step(table)
         variable = self._variables(table, events[0]) if events else None
         if events and variable is not None:
-            values = self.numbers.read(table, events[1], schema.missing, skip=variable < 0)[:, None]
+            values = self.numbers.read(table, events[1], np.empty(len(table)), schema.missing, variable < 0)[:, None]
         else:
-            columns = np.empty((len(schema.variables), len(table)), np.float32)
-            for column, name in zip(columns, schema.variables, strict=True):
-                column[:] = self.numbers.read(table, name, schema.missing)
-            values = np.ascontiguousarray(columns.T)
+            values = np.empty((len(table), len(schema.variables)), np.float32)
+            for name, column in zip(schema.variables, values.T, strict=True):
+                self.numbers.read(table, name, column, schema.missing)
         rows = Rows(ids, owner, times, values, variable, table.addresses, table.place)
         return rows if variable is None or variable.min() >= 0 else rows[np.flatnonzero(variable >= 0)]
 
@@ -129,7 +128,7 @@ class Parser:
         names, codes = table.required_texts(column, "a variable's name")
         position = {key(name): i for i, name in enumerate(self.schema.variables)}
         self.events |= {key(name): name for name in names}
-        return np.array([position.get(key(name), -1) for name in names], np.int32).take(codes)
+        return np.array([position.get(key(name), -1) for name in names], np.int32)[codes]
 
     def _check_step(self, table: Table) -> None:
         step, kind = self.schema.step, self.times.kind

@@ -92,7 +92,7 @@ def gather(cuts: Sequence[Cut]) -> Steps:
         )
     readings, times = np.empty((lengths.sum(), len(schema.variables)), np.float32), np.empty(lengths.sum())
     ends = np.cumsum([cut.lengths.sum() for cut in cuts])[:-1]
-    each(lambda job: Cut.fill(*job), list(zip(cuts, np.split(readings, ends), np.split(times, ends), strict=True)))
+    each(lambda job: Cut.fill(*job), zip(cuts, np.split(readings, ends), np.split(times, ends), strict=True))
     return Steps(names, lengths, readings, times)
 
 

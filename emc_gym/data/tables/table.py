@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from emc_gym.data.matching import key, listing
-from emc_gym.data.tables.threads import each_chunk
+from emc_gym.data.tables.threads import convert
 
 _ROWS_PER_SHEET = 1 << 40
 
@@ -50,7 +50,7 @@ def sort_texts(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return each_chunk(pc.ascii_is_space, cells).fill_null(True) if is_text(cells) else cells.is_null()
+    return pc.ascii_is_space(cells).fill_null(True) if is_text(cells) else cells.is_null()
 
 
 @dataclass(frozen=True)
@@ -140,8 +140,8 @@ class Table:
         if name not in self._distinct:
             raw = pc.dictionary_encode(self.column(name), null_encoding="encode")
             texts, places = sort_texts(as_text(raw.chunks[-1].dictionary))
-            codes = each_chunk(lambda chunk: places.take(chunk.indices), raw)
-            self._distinct[name] = texts.to_pylist(), codes.to_numpy()
+            codes = convert(lambda chunk: places.take(chunk.indices), raw, np.empty(len(raw), np.int32))
+            self._distinct[name] = texts.to_pylist(), codes
         return self._distinct[name]
 
     @cached_property

@@ -25,7 +25,7 @@ def read_file(source: str, file: BufferedIOBase, wanted: Sequence[str]) -> Sheet
     with _explained(source):
         header, blocks = _split_header(source, file.read, wanted)
         tables, row = [], header.row + 1
-        for table, fault in each(lambda block: _parse(block, header), list(blocks)):
+        for table, fault in each(lambda block: _parse(block, header), blocks):
             tables.append(table)
             row += len(table)
             _report(source, row, fault)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from emc_gym.data.tables.numbers import Numbers
 from emc_gym.data.tables.table import Table, as_text
-from emc_gym.data.tables.threads import each_chunk
+from emc_gym.data.tables.threads import convert
 
 _UNITS = {
     "ms|milliseconds?": 0.001,
@@ -76,7 +76,7 @@ class Times:
         if cells.type == pa.float32():  # Through text, 0.7 does not become 0.69999999.
             times = cells.cast(pa.string()).cast(pa.float64()).to_numpy()
         elif self.kind == "number":
-            times = self._numbers.read(table, name)
+            times = self._numbers.read(table, name, np.empty(len(cells)))
         elif pa.types.is_temporal(cells.type):
             times = _seconds(cells, (pa.duration if self.kind == "duration" else pa.timestamp)("us"))
         elif self.kind == "duration":
@@ -131,10 +131,10 @@ def _kind(cells: pa.ChunkedArray) -> str:
 
 
 def _seconds(cells: pa.ChunkedArray, microseconds: pa.DataType) -> np.ndarray:
-    def convert(chunk: pa.Array) -> pa.Array:
+    def seconds(chunk: pa.Array) -> pa.Array:
         return pc.divide(chunk.cast(microseconds, safe=False).view(pa.int64()).cast(pa.float64(), safe=False), 1e6)
 
-    return each_chunk(convert, cells).to_numpy()
+    return convert(seconds, cells, np.empty(len(cells)))
 
 
 def _reordered(texts: pd.Series, order: str) -> pd.Series:
