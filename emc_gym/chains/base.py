@@ -20,6 +20,7 @@ _COUNT = [Interval(Integral, 1, None, closed="left")]
 # Whether X may hold NaN is for the base model to say.
 _ANY_X: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 _ANY_Y: dict[str, Any] = _ANY_X | {"ensure_2d": False, "dtype": None}
+_LEARNT = {"n_features_in_", "n_outputs_", "label_names_", "classes_", "_single", "_seed"}
 
 Inner = TypeVar("Inner", bound="LinkedEstimator")
 with_probabilities = available_if(lambda self: hasattr(self.estimator, "predict_proba"))
@@ -92,14 +93,7 @@ class LinkedEstimator(MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _lend_to(self, inner: Inner) -> Inner:
         """Tell an inner estimator what `fit` has learnt of the data."""
-        for name in vars(self).keys() & {
-            "n_features_in_",
-            "n_outputs_",
-            "label_names_",
-            "classes_",
-            "_single",
-            "_seed",
-        }:
+        for name in vars(self).keys() & _LEARNT:
             setattr(inner, name, getattr(self, name))
         inner._fitted = True
         return inner

@@ -66,7 +66,9 @@ class ClassifierChain(LinkedClassifier, DirectedChain):
     @with_probabilities
     def joint_log_proba(self, X: Any, Y: Any) -> np.ndarray:
         """log P(y | x) of each row of `Y`, `[N]`."""
-        X, Y = self._features(X), self._targets(Y)
+        X, names, Y = self._features(X), list(getattr(Y, "columns", ())), self._targets(Y)
+        if names != self.label_names_ and set(names) == set(self.label_names_):
+            raise ValueError(f"Y's columns must be in the order that was fitted, {self.label_names_}; got {names}.")
         if len(Y) != X.shape[0] or np.isnan(Y).any():
             raise ValueError(f"Y must have a row without NaN for each of the {X.shape[0]} rows of X.")
         return self._by_surest(X, lambda chain, rows: search.log_proba(chain, X[rows], Y[rows] == 1))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn import clone, config_context
+from sklearn import config_context
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
@@ -95,7 +95,7 @@ class DirectedChain(LinkedEstimator):
 
     def _candidate(self) -> "DirectedChain":
         """The estimator that a search hands to the scorer."""
-        return clone(self)
+        return type(self)(**self.get_params(deep=False))
 
     def _search(self, trainer: Trainer, cv: Any, graph: Callable[[Order], Graph]) -> dict[Order, float]:
         """Each fold's trainer keeps its links, so an order fits only those that no earlier one had."""

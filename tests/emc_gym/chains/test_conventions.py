@@ -181,6 +181,15 @@ def test_one_seed_fixes_the_base_model_and_splits_may_be_a_generator(tangled):
         for cv in (KFold(2), KFold(2).split(X))
     )
     assert_array_equal(first.predict_proba(X), second.predict_proba(X))
+    searched = ClassifierChain(LogisticRegression(), order="search", n_orders=2, cv=KFold(2).split(X)).fit(X, Y)
+    assert len(searched.order_scores_) == 2
+
+
+def test_label_columns_in_another_order_are_refused(tangled):
+    X, Y = tangled(2)
+    Y = pd.DataFrame(Y, columns=["a", "b"])
+    with pytest.raises(ValueError, match="in the order that was fitted"):
+        ClassifierChain(LogisticRegression()).fit(X, Y).joint_log_proba(X, Y[["b", "a"]])
 
 
 @each(CLASSIFIERS)
