@@ -104,8 +104,8 @@ def evaluate(agent: Policy, env: Any, *, deterministic: bool = True) -> Result:
 
 def play(agent: Policy, problem: Problem, deterministic: bool = True) -> Decisions:
     """The agent's decisions on every series of `problem`."""
-    if hindsight := getattr(agent, "with_hindsight", None):  # A bound, which needs more than observations.
-        steps, proba = hindsight(problem)
+    if decide_all := getattr(agent, "decide_all", None):  # It needs more than observations, as a bound does.
+        steps, proba = decide_all(problem)
         return _decisions(steps, proba, problem)
     steps, proba = np.empty(problem.data.Y.shape, np.int64), np.empty(problem.data.Y.shape, np.float32)
     by_length = np.argsort(problem.last_steps, kind="stable")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 from emc_agents.base import Agent
@@ -40,7 +41,16 @@ for _name, _maker in AGENTS.items():
 
 
 def make_agent(name: str, **settings: Any) -> Agent:
-    """An unfitted agent. `settings` are its class's fields, such as `cost`, `budget` and `seed`."""
+    """An unfitted agent, by name or by import path, `"my_module:MyAgent"`.
+
+    `settings` are its class's fields, such as `cost`, `budget` and `seed`.
+    """
+    if isinstance(name, str) and ":" in name:
+        try:
+            maker = resolve_name(name)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ValueError(f"Cannot import the agent {name!r}: {error}.") from None
+        return maker(**settings)
     if not isinstance(name, str) or name not in AGENTS:
-        raise ValueError(f"Unknown agent {name!r}; choose from: {', '.join(AGENTS)}.")
+        raise ValueError(f"Unknown agent {name!r}; choose from: {', '.join(AGENTS)}; or give module:Class.")
     return AGENTS[name](**settings)

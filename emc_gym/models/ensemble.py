@@ -3,9 +3,9 @@
 import numpy as np
 
 from emc_gym.data import Dataset
-from emc_gym.models.fold_forest import FoldForest
+from emc_gym.models.fold_forest import cross_fit_forest
 from emc_gym.models.network import PoolingNetworks
-from emc_gym.models.network_training import Disturbance, cross_fit
+from emc_gym.models.network_training import Disturbance, cross_fit_networks
 from emc_gym.models.summarising import SummarisingModel
 from emc_gym.models.summary import Summary
 from emc_gym.storage import storable
@@ -13,9 +13,11 @@ from emc_gym.storage import storable
 _FOLDS = 5
 _SCALING_ROWS = 20_000
 # In the order of `_join`: the prefix forest; the reading forest's latest, mean, sum and peak; the two networks.
-_PRIOR = np.array([0.4, 0.1, 0.2, 0.05, 0.05, 0.3, 0.2])
-_NETS = [(True, Disturbance(0.3, 0.1, 0.2)), (False, Disturbance(0.05, 0.1, 0.2))]
-_ROWS = [2, 8]
+_PRIOR = np.array([0.4, 0.1, 0.2, 0.05, 0.05, 0.2, 0.3])
+_EXAMPLES_PER_SERIES = 2, 8  # For each tree of the two forests.
+_EXAMPLES_PER_TREE = 1000, 6000
+# The two networks differ here too, so that one of them suits noisy data and the other precise data.
+_DISTURBANCES = Disturbance(0.05, 0.1, 0.2), Disturbance(0.3, 0.1, 0.2)
 
 
 @storable("ensemble")
@@ -38,20 +40,16 @@ class Ensemble(SummarisingModel):
         table, reached = self.summary.at(train, self.steps), self.steps <= train.lengths[:, None]
         views = table, table[:, :, self.summary.recent]
 
-        sizes = np.clip(np.array(_ROWS) * len(train), 1000, 8000)
-        self.forests = [
-            FoldForest(view, reached, train.Y, self.base_rates, fold, rows, rng)
-            for view, rows in zip(views, sizes, strict=True)
-        ]
-        by_trees = [forest.out_of_fold(view, fold) for forest, view in zip(self.forests, views, strict=True)]
         sample = tuple(rng.permutation(np.argwhere(reached))[:_SCALING_ROWS].T)
-        self.networks, by_networks = [], []
-        for recent, disturbance in _NETS:
-            view = views[recent]
-            self.networks.append(PoolingNetworks(view[sample], self.n_labels, fold.max() + 1, rng))
-            by_networks.append(
-                cross_fit(self.networks[-1], view, reached, train.Y, self.base_log_odds, fold, disturbance, rng)
-            )
+        self.forests, self.networks, by_trees, by_networks = [], [], [], []
+        for view, examples, disturbance in zip(views, _EXAMPLES_PER_SERIES, _DISTURBANCES, strict=True):
+            series, rows = (view, reached, train.Y), np.clip(examples * len(train), *_EXAMPLES_PER_TREE)
+            forest, scores = cross_fit_forest(*series, self.base_rates, fold, rows, rng)
+            networks = PoolingNetworks(view[sample], self.n_labels, fold.max() + 1, rng)
+            self.forests.append(forest)
+            self.networks.append(networks)
+            by_trees.append(scores)
+            by_networks.append(cross_fit_networks(networks, *series, self.base_log_odds, fold, disturbance, rng))
         self.own_memory = 2 * self.n_labels + sum(networks.memory_size for networks in self.networks)
 
         scores = np.empty((*reached.shape, self.n_labels, len(_PRIOR)), np.float32)
@@ -74,10 +72,8 @@ class Ensemble(SummarisingModel):
         views, count = (features, features[:, self.summary.recent]), self.steps.searchsorted(t)[:, None] + 1
         by_trees = [forest(view) for forest, view in zip(self.forests, views, strict=True)]
         by_networks, start = [], 2 * self.n_labels
-        for networks, (recent, _) in zip(self.networks, _NETS, strict=True):
-            by_networks.append(
-                networks.step(views[recent], count, memory[:, start : start + networks.memory_size]).mean(0)
-            )
+        for networks, view in zip(self.networks, views, strict=True):
+            by_networks.append(networks.step(view, count, memory[:, start : start + networks.memory_size]).mean(0))
             start += networks.memory_size
         return self._join(by_trees, by_networks, count, memory)
 

@@ -36,7 +36,7 @@ def forward(weights: list[Tensor], inputs: Tensor, at: Tensor, kept: Tensor | No
 
 @one_thread()
 @torch.enable_grad()
-def cross_fit(
+def cross_fit_networks(
     networks: PoolingNetworks,
     table: np.ndarray,
     reached: np.ndarray,

@@ -5,7 +5,7 @@ import numpy as np
 from emc_gym.data import Dataset
 from emc_gym.models.filters import FilterBank
 from emc_gym.models.paths import walk
-from emc_gym.models.scaling import Scaler
+from emc_gym.models.robust_scaling import RobustScaler
 from emc_gym.storage import storable
 
 _STATISTICS = 6
@@ -16,7 +16,7 @@ class Summary:
     """The mean, standard deviation, minimum, maximum, first and last value of each scaled variable.
 
     If the training series have gaps, it adds the share of steps measured and the time since the last reading.
-    A variable not yet measured counts as average.
+    A variable not yet measured counts as its median. A wild reading reaches the minimum and maximum only.
 
     Args:
         filtered: Summarise the channels of a `FilterBank` too.
@@ -26,7 +26,7 @@ class Summary:
     """
 
     def __init__(self, train: Dataset, filtered: bool = False) -> None:
-        self.scaler, self.n_features, self.horizon = Scaler(train), train.n_features, train.horizon
+        self.scaler, self.n_features, self.horizon = RobustScaler(train), train.n_features, train.horizon
         bank = FilterBank(train)
         self.bank = bank if filtered and len(bank.scales) else None
         self.channels = 1 + (2 * len(bank.scales) if self.bank else 0)
@@ -36,19 +36,22 @@ class Summary:
     def update(self, x: np.ndarray, memory: np.ndarray) -> None:
         """Add readings `[B, M]` to `memory [B, memory_size]`, in place. It starts as zeros."""
         count, age, filters, (mean, squares, low, high, first, last) = self._parts(memory)
-        measured = ~np.isnan(x)[:, None]
+        value, measured = self.scaler(x[:, None])
         count += measured
         age += 1
         age *= ~measured
         weight = measured / np.maximum(count, 1)
-        np.copyto(last[:, :1], self.scaler(x.T)[: self.n_features].T[:, None], where=measured)
+        np.copyto(last[:, :1], value, where=measured)
         if self.bank:
             last[:, 1:] = self.bank.update(last[:, :1], weight, filters)
         if (starting := weight == 1).any():
-            for statistic in (low, high, first):
-                np.copyto(statistic, last, where=starting)
+            np.copyto(first, last, where=starting)
+            for extreme in (low, high):  # 0 unless a wild reading came first.
+                np.copyto(extreme, last, where=starting & (extreme == 0))
         np.minimum(low, last, out=low)
         np.maximum(high, last, out=high)
+        np.fmin(low[:, :1], value, out=low[:, :1])
+        np.fmax(high[:, :1], value, out=high[:, :1])
         # Welford's update, which loses no precision on a long series.
         surprise = last - mean
         mean += surprise * weight
@@ -58,7 +61,7 @@ class Summary:
         """`[B, F]` after `t [B]` steps. The last feature is the time."""
         count, age, _, (mean, squares, *rest) = self._parts(memory)
         columns = [mean, np.sqrt(squares / np.maximum(count, 1)), *rest]
-        if self.scaler.flags_missing:
+        if self.scaler.has_gaps:
             columns += [count / t[:, None, None], np.log1p(np.where(count > 0, age, self.horizon))]
         flat = np.concatenate(columns, axis=1, dtype=np.float32).reshape(len(t), -1)
         return np.concatenate((flat, t[:, None] / self.horizon), axis=1, dtype=np.float32)

@@ -41,17 +41,16 @@ class Trees:
         self.value_row = np.zeros(len(self.jump), _compact(which).dtype)
         self.value_row[self.jump == 0] = which
 
-    def __call__(self, features: np.ndarray, trees: slice = slice(None)) -> np.ndarray:
+    def __call__(self, features: np.ndarray) -> np.ndarray:
         """`[B, L]` for finite float32 `features [B, F]`."""
-        roots = self.roots[trees]
-        size = -(-_DESCENTS_AT_ONCE // len(roots))
-        leaves = (self._leaves(features[start : start + size], roots) for start in range(0, len(features), size))
+        size = -(-_DESCENTS_AT_ONCE // len(self.roots))
+        leaves = (self._leaves(features[start : start + size]) for start in range(0, len(features), size))
         sums = [self.values.take(self.value_row.take(part), axis=0).sum(0, dtype=np.float64) for part in leaves]
-        return np.concatenate(sums) / len(roots)
+        return np.concatenate(sums) / len(self.roots)
 
-    def _leaves(self, features: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    def _leaves(self, features: np.ndarray) -> np.ndarray:
         """`[trees, B]`."""
-        flat, node = features.ravel(), roots.repeat(len(features))
+        flat, node = features.ravel(), self.roots.repeat(len(features))
         leaves, place = node.copy(), np.arange(len(node))
         row = place % len(features) * features.shape[1]
         while len(node):
@@ -61,7 +60,7 @@ class Trees:
             leaves[place] = node
             inner = self.jump.take(node).nonzero()[0]
             node, row, place = node.take(inner), row.take(inner), place.take(inner)
-        return leaves.reshape(len(roots), -1)
+        return leaves.reshape(len(self.roots), -1)
 
 
 def _compact(indices: np.ndarray) -> np.ndarray:

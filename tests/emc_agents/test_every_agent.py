@@ -9,12 +9,14 @@ import pytest
 import torch
 
 import emc_gym
-from emc_agents import AGENTS, SB3Agent, Training, make_agent
+from emc_agents import AGENTS, EarlyClassifier, SB3Agent, Training, make_agent
 from emc_agents.stacking import StackedAgent
+from emc_agents.stopping.rule import RecordAgent
 from emc_gym import Cost, Dataset, load
 
-TRAINED = [name for name in AGENTS if name != "optimal"]
+TRAINED = [name for name in AGENTS if name not in ("optimal", "hindsight")]
 BASELINES = ["lstm-bd", "e-lstm", "earliest", "lstm-cc"]
+RULES = ["auto", "backward-induction", "economy", "mori", "teaser", "elects"]
 FIXED_STEP = ("fixed", "lstm-bd", "lstm-cc")
 
 
@@ -22,6 +24,8 @@ def quick(name, epochs=3, **settings):
     agent = make_agent(name, **settings)
     if isinstance(agent, StackedAgent):
         agent.training = Training(epochs=epochs)
+    if isinstance(agent, RecordAgent):
+        agent.model = "lstm"
     if isinstance(agent, SB3Agent):
         agent.steps = 16_000
     return agent
@@ -32,16 +36,33 @@ def global_random_states():
 
 
 @pytest.mark.parametrize("name", TRAINED)
-def test_it_fits_ragged_data_repeatably_and_leaves_global_state_alone(name, ragged, score):
+def test_it_fits_ragged_data_repeatably_and_leaves_global_state_alone(name, ragged, score, tmp_path):
     train, val, _ = ragged.split()
     before, threads, shares = global_random_states(), torch.get_num_threads(), []
-    first, second = (quick(name, cost=Cost(miss=[1, 2, 3])).fit(train, val, shares.append) for _ in range(2))
+    first = quick(name, cost=Cost(miss=[1, 2, 3])).fit(train, val, shares.append)
+    clf = EarlyClassifier(quick(name), cost=Cost(miss=[1, 2, 3])).fit(train, validation=val)
+    clf.save(tmp_path / "model.emc")
+    loaded = EarlyClassifier.load(tmp_path / "model.emc")
+    reloaded = loaded.decide(ragged)
     assert (global_random_states(), torch.get_num_threads()) == (before, threads)
     assert shares[-1] == max(shares) == 1
 
     decisions = score(first, ragged).decisions
-    for twin in (first, second, pickle.loads(pickle.dumps(first))):
+    for twin in (first, clf.agent_, pickle.loads(pickle.dumps(first))):
         np.testing.assert_array_equal(score(twin, ragged).decisions.proba, decisions.proba)
+
+    np.testing.assert_array_equal(reloaded.steps, decisions.steps)
+    np.testing.assert_allclose(reloaded.proba, decisions.proba, atol=1e-5)
+
+    # Live series that arrive in any order, in rows that other series have used.
+    stream, read, rng = loaded.stream(8), np.zeros(8, int), np.random.default_rng(0)
+    stream.update(ragged.X[8:16, 0])
+    stream.restart()
+    while (read < ragged.lengths[:8]).any():
+        rows = rng.permutation(np.flatnonzero(read < ragged.lengths[:8]))[:3]
+        stream.update(ragged.X[rows, read[rows]], rows)
+        read[rows] += 1
+    np.testing.assert_array_equal(stream.finish().steps, decisions.steps[:8])
 
     # One observation at a time, in a user's own loop.
     env = gym.make("EMC-v0", dataset=ragged, split="all", model=first.model_)
@@ -63,14 +84,14 @@ def test_it_lands_on_its_budget(name, score):
     assert earliness == (pytest.approx(0.4) if name in FIXED_STEP else pytest.approx(0.43, abs=0.035))
 
 
-@pytest.mark.parametrize("name", ["fixed", "threshold", "threshold-per-label", "rhc", "earliest", "ppo", "dqn"])
+@pytest.mark.parametrize("name", ["fixed", "threshold", "threshold-per-label", "rhc", "earliest", "ppo", "dqn", *RULES])
 @pytest.mark.parametrize("budget", [1 / 7, 1])
 def test_the_extreme_budgets(name, budget, ragged, score):
     steps = score(quick(name, budget=budget).fit(ragged, ragged), ragged).decisions.steps
     np.testing.assert_array_equal(steps.T, np.tile(np.minimum(ragged.lengths, round(7 * budget)), (3, 1)))
 
 
-@pytest.mark.parametrize("name", ["fixed", "threshold-per-label", "rhc", *BASELINES, "ppo", "dqn"])
+@pytest.mark.parametrize("name", ["fixed", "threshold-per-label", "rhc", *BASELINES, "ppo", "dqn", *RULES])
 def test_one_label_one_step_one_empty_variable(name, score):
     data = Dataset(np.full((20, 1, 1), np.nan), np.arange(20) < 4)
     result = score(quick(name).fit(data, data), data)
@@ -106,7 +127,7 @@ def test_an_impossible_budget_is_refused_with_the_smallest(name, ragged):
 
 
 def test_misuse_is_named(ragged, evidence):
-    with pytest.raises(ValueError, match="choose from: fixed, threshold"):
+    with pytest.raises(ValueError, match="choose from: auto, fixed, threshold"):
         make_agent("best")
     with pytest.raises(ValueError, match="takes no budget"):
         make_agent("optimal", budget=0.5).fit(*evidence[:2])

@@ -21,9 +21,10 @@ class Hindsight(AnyModelAgent):
     A model that reads the halted mask is given an empty one.
     """
 
+    model: Any = "ensemble"
     is_bound: ClassVar[bool] = True
 
-    def with_hindsight(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    def decide_all(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
         """The halting steps and their probabilities, `[N, L]`. `evaluate` calls this in place of `predict`."""
         record = Record.of(problem.model, [problem.data], problem.cost, np.arange(1, problem.model.horizon + 1))
 

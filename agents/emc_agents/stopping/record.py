@@ -13,6 +13,7 @@ from emc_gym.models.paths import checkpoints
 
 _MAX_VALUES = 3_000_000
 _FLOOR = 1e-7
+_ENSEMBLE_LAG = 0.06
 
 
 def margins(proba: np.ndarray, cost: Cost) -> np.ndarray:
@@ -29,6 +30,7 @@ class Record:
         steps: `[K, N]`, the steps read by each checkpoint.
         proba: `[K, N, L]`.
         trusted: Whether the model is calibrated, so that its risk can stand in for its errors.
+        out_of_fold: Whether most of it comes from single members of a cross-fitted model.
     """
 
     checkpoints: np.ndarray
@@ -37,6 +39,7 @@ class Record:
     Y: np.ndarray
     cost: Cost
     trusted: bool
+    out_of_fold: bool
 
     @classmethod
     def of(cls, model: Model, parts: list[Dataset], cost: Cost, at: np.ndarray | None = None) -> Self:
@@ -47,7 +50,13 @@ class Record:
             steps.append(np.minimum(at[:, None], paths.lengths))
             proba.append(paths.proba[paths.starts + steps[-1] - 1])
         return cls(
-            at, np.hstack(steps), np.hstack(proba), np.vstack([data.Y for data in parts]), cost, model.calibrated
+            at,
+            np.hstack(steps),
+            np.hstack(proba),
+            np.vstack([data.Y for data in parts]),
+            cost,
+            model.calibrated,
+            model.out_of_fold(parts[0]) is not None,
         )
 
     def subset(self, series: np.ndarray) -> Self:
@@ -78,6 +87,12 @@ class Record:
         return self.cost.risk(self.proba).astype(np.float32) if self.trusted else self.error
 
     @cached_property
+    def ranked_right_margins(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sizes of the right predictions' margins in rising order, `[K, N, L]`, and their number, `[K, L]`."""
+        right = (self.margin > 0) == self.Y
+        return np.sort(np.where(right, np.abs(self.margin), np.inf), axis=1), right.sum(1)
+
+    @cached_property
     def running(self) -> np.ndarray:
         """`[K, N]`, True where a series has a later step."""
         return self.steps < self.steps[-1]
@@ -89,6 +104,11 @@ class Record:
     def at(self, table: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """A `table [K, N]` or `[K, N, L]` at each label's checkpoint `stops [N, L]`."""
         return np.take_along_axis(np.atleast_3d(table), stops[None], axis=0)[0]
+
+    def aim(self, budget: float) -> float:
+        """The earliness here at which the model will spend `budget` on new series."""
+        # The mean of five members wavers less than one of them, so it reaches a level a little later.
+        return budget - _ENSEMBLE_LAG * self.out_of_fold * (budget - 1 / self.horizon) * (1 - budget)
 
     def earliness(self, stops: np.ndarray) -> float:
         return float(self.at(self.steps, stops).mean() / self.horizon)

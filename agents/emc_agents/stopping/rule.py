@@ -12,8 +12,7 @@ from emc_agents.stopping.record import Record, margins
 from emc_gym import Cost, Dataset
 from emc_gym.models.training import Progress
 
-_SEARCH_STEPS = 18
-_NEAR_BUDGET = 0.001
+_NEAR_BUDGET, _ALLOWANCE = 0.001, 0.01
 _PRICE_REACH, _SMALL_PRICE = 17.0, 1e-4
 
 
@@ -24,10 +23,10 @@ def price_at(dial: float, cost: Cost) -> float:
     )
 
 
-def dial_for(budget: float, earliness_at: Callable[[float], float]) -> float:
+def dial_for(budget: float, earliness_at: Callable[[float], float], steps: int = 18) -> float:
     """Bisect for the dial whose earliness is nearest the budget."""
     low, high, misses = -1.0, 1.0, {}
-    for _ in range(_SEARCH_STEPS):
+    for _ in range(steps):
         dial = (low + high) / 2
         excess = earliness_at(dial) - budget
         misses[dial] = abs(excess)
@@ -44,6 +43,8 @@ class RecordAgent(AnyModelAgent):
     Those are the validation series and, if the model is cross-fitted or exact, the training series too.
     """
 
+    model: Any = "ensemble"
+
     def _record(self, train: Dataset, val: Dataset) -> Record:
         self.model_ = self._trained_model(train, val)
         unseen = self.model_.calibrated or self.model_.out_of_fold(train) is not None
@@ -55,6 +56,7 @@ class StoppingRule(RecordAgent):
     """Looks at each label's probability at the `checkpoints_`, which are all steps up to a horizon of 64."""
 
     checkpoints_: np.ndarray = field(init=False, repr=False)
+    dial_: float | None = field(init=False, repr=False)
     _learnt_from: Record = field(init=False, repr=False)
 
     memoryless: ClassVar[bool] = True
@@ -79,7 +81,8 @@ class StoppingRule(RecordAgent):
             self.turn(dial)
             return record.earliness(self.stops(record))
 
-        self._learn(record, None if self.budget is None else dial_for(self.budget, earliness_at))
+        self.dial_ = None if self.budget is None else dial_for(record.aim(self.budget), earliness_at)
+        self._learn(record, self.dial_)
 
     def stops(self, record: Record) -> np.ndarray:
         """The checkpoint at which each label of `record` halts, `[N, L]`."""
@@ -95,9 +98,8 @@ class StoppingRule(RecordAgent):
         error = record.at(record.expected_error, stops).mean()
         if self.budget is None:
             return float(error + record.at(record.delay(None), stops).mean())
-        return float(
-            error + max(record.earliness(stops) - self.budget, 0) * record.expected_error[0].mean() / self.budget
-        )
+        overspent = max(record.earliness(stops) - self.budget - _ALLOWANCE, 0)
+        return float(error + overspent * record.expected_error[0].mean() / self.budget)
 
     def _fit(self, train: Dataset, val: Dataset, progress: Progress) -> None:
         self.learn(self._record(train, val))
