@@ -9,6 +9,8 @@ import torch
 from emc_gym.data import Dataset
 from emc_gym.models.lstm import LSTM
 
+_LOPSIDED = 8
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -64,6 +66,15 @@ class Feed:
         by_step = torch.from_numpy(rows).to(self._table.device).unbind()
         return Batch(self._table, by_step, self._Y[member, index], last_step)
 
-    def batches(self, order: np.ndarray, size: int) -> Iterator[Batch]:
-        """`order` cut into near-equal batches of at most `size`."""
-        return map(self.batch, np.array_split(order, -(-order.shape[-1] // size), axis=-1))
+    def batches(self, order: np.ndarray, size: int) -> Iterator[list[Batch]]:
+        """`order` cut into near-equal batches of at most `size`, each as its `parts`."""
+        return map(self.parts, np.array_split(order, -(-order.shape[-1] // size), axis=-1))
+
+    def parts(self, index: np.ndarray) -> list[Batch]:
+        """One batch; or, since a batch runs to its longest series, a second for any that are far longer than most."""
+        steps = self._last_steps[np.arange(len(self._Y))[:, None], index]
+        far_longer = (steps > _LOPSIDED * np.maximum(np.median(steps, axis=1, keepdims=True), 16)).sum(1).max()
+        if not far_longer:
+            return [self.batch(index)]
+        by_length = np.take_along_axis(np.broadcast_to(index, steps.shape), steps.argsort(kind="stable"), axis=1)
+        return list(map(self.batch, np.split(by_length, [-far_longer], axis=1)))

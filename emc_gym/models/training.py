@@ -69,6 +69,14 @@ class Learner(nn.Module, ABC):
     def loss(self, batch: Batch) -> Tensor:
         """`[K]`, to minimise."""
 
+    def loss_of_parts(self, parts: list[Batch]) -> Tensor:
+        if len(parts) == 1:
+            return self.loss(parts[0])
+        sizes = [part.Y.shape[1] for part in parts]
+        return torch.stack([self.loss(part) * size for part, size in zip(parts, sizes, strict=True)]).sum(0) / sum(
+            sizes
+        )
+
     def validation_loss(self, batch: Batch) -> Tensor:
         return self.loss(batch)
 
@@ -109,7 +117,7 @@ def fit_stack(
     learner.to(settings.device)
     models = learner.lstm.models
     train, val = Feed(models, trains, settings.device), Feed(models, vals, settings.device)
-    val_batches = list(val.batches(np.arange(len(val)), 4 * settings.batch_size))
+    val_batches = [part for parts in val.batches(np.arange(len(val)), 4 * settings.batch_size) for part in parts]
     updates_per_epoch = -(-len(train) // settings.batch_size)
     epochs = min(settings.epochs, -(-settings.max_updates // updates_per_epoch))
 
@@ -120,8 +128,8 @@ def fit_stack(
     history, updates = [], 0
     for epoch in range(epochs):
         order = np.array([rng.permutation(len(train)) for rng in learner.rngs])
-        for batch in train.batches(order, settings.batch_size):
-            optimiser.descend(learner.loss(batch))
+        for parts in train.batches(order, settings.batch_size):
+            optimiser.descend(learner.loss_of_parts(parts))
             updates += 1
             for average, weights in zip(averaged, current, strict=True):
                 average.lerp_(weights, _AVERAGING / (updates + _AVERAGING - 1))
