@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-KEYWORDS = ("X", "Y", "lengths", "horizon", "groups", "label_names", "feature_names", "ids")
+KEYWORDS = ("X", "Y", "lengths", "horizon", "groups", "label_names", "feature_names")
 
 
 def holds_arrays(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """Variables and labels matched by name to those that a model knows."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,8 +10,8 @@ from emc_gym.data.dataset import Dataset
 
 
 def key(name: str) -> str:
-    """A name without what people vary freely: case and spaces."""
-    return " ".join(name.split()).casefold()
+    """A name without what people vary freely: case, spaces, and how an accent is encoded."""
+    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -32,9 +32,8 @@ class Decision(NamedTuple):
 
 def _verdict(made: Decisions, row: int, label: int, time: float) -> Verdict:
     assert made.forced is not None
-    return Verdict(
-        made.labels[row, label], made.proba[row, label], made.steps[row, label], time, made.forced[row, label]
-    )
+    at = row, label
+    return Verdict(made.labels.item(at), made.proba.item(at), made.steps.item(at), float(time), made.forced.item(at))
 
 
 def decide(classifier: EarlyClassifier, steps: Steps, ongoing: bool) -> Iterator[Decision]:

@@ -4,7 +4,7 @@ import csv
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, lru_cache
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, TextIO
@@ -32,7 +32,7 @@ def predict(model: Path, sources: Sequence[str], reading: dict[str, Any], ongoin
     with ExitStack() as stack:
         if len(sources) == 1 and (sources[0] == "-" or path.is_fifo()):
             pipe: Any = sys.stdin.buffer if sources[0] == "-" else stack.enter_context(path.open("rb"))
-            batches = _from_pipe(classifier, parser, pipe)
+            batches = from_pipe(classifier, parser, pipe)
         else:
             if len(sources) == 1 and holds_arrays(path):
                 steps = _from_arrays(path, classifier, parser.schema.axes)
@@ -44,7 +44,7 @@ def predict(model: Path, sources: Sequence[str], reading: dict[str, Any], ongoin
     _note_events(parser)
 
 
-def _from_pipe(classifier: EarlyClassifier, parser: Parser, pipe: BufferedIOBase) -> Iterator[Iterable[Decision]]:
+def from_pipe(classifier: EarlyClassifier, parser: Parser, pipe: BufferedIOBase) -> Iterator[Iterable[Decision]]:
     live, watch = LiveSteps(parser, classifier.horizon_), Watch(classifier)
     for sheet in read_pipe("stdin", pipe, header_names(parser.schema)):
         yield from map(watch.feed, live.add(sheet))
@@ -54,15 +54,17 @@ def _from_pipe(classifier: EarlyClassifier, parser: Parser, pipe: BufferedIOBase
 
 
 def _from_arrays(path: Path, classifier: EarlyClassifier, axes: str) -> Steps:
-    """Series without `ids` are numbered from 0, and the time is the step's position."""
+    """Series and times are positions, from 0."""
     arrays = {name: array for name, array in read_arrays(path, axes).items() if name not in ("Y", "label_names")}
     data = with_variables(Dataset(Y=np.zeros(arrays["X"].shape[:1]), **arrays), classifier.feature_names_)
-    names = list(map(str, range(len(data)) if data.ids is None else data.ids))
+    names = list(map(str, range(len(data))))
     return Steps(names, data.lengths, data.readings, data.rows() - data.starts.repeat(data.lengths).astype(float))
 
 
 def _write(batches: Iterator[Iterable[Decision]], parser: Parser, out: Path | None, stack: ExitStack) -> None:
     """`out` is not opened until there is a row for it, so that a pipe that fails at once leaves it as it was."""
+
+    text, spell = lru_cache(4096)(spreadsheet_text), lru_cache(4096)(parser.times.spell)
 
     @cache
     def opened() -> tuple[TextIO, Any]:
@@ -77,10 +79,10 @@ def _write(batches: Iterator[Iterable[Decision]], parser: Parser, out: Path | No
                 made.label,
                 f"{made.proba:.4f}",
                 made.step,
-                parser.times.spell(made.time),
+                spell(made.time),
                 int(made.forced),
             )
-            opened()[1].writerow([spreadsheet_text(series), spreadsheet_text(label), *(cells or [""] * 5)])
+            opened()[1].writerow([text(series), text(label), *(cells or [""] * 5)])
         if out is None or opened.cache_info().currsize:
             opened()[0].flush()
     opened()

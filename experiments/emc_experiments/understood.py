@@ -13,11 +13,13 @@ _NAMES = 50
 def describe(data: Dataset) -> str:
     schema, shortest, longest = data.schema or Schema(), data.lengths.min(), data.lengths.max()
     lengths = f"{longest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
+    lopsided = data.horizon > 5 * np.median(data.lengths)
     facts = {
         "Series": f"{len(data):,}"
         + (f" windows of {schema.window} steps" if schema.window else "")
         + (f" in {len(set(data.groups)):,} groups, which splits keep whole" if data.groups is not None else ""),
         "Steps": f"{lengths} a series (median {np.median(data.lengths):,.0f}){_step(schema)}",
+        "Horizon": "earliness is a share of the longest series; --horizon sets less" if lopsided else "",
         "Variables": f"{data.n_features}: {listing(data.feature_names, _NAMES)}",
         "Missing": f"{np.isnan(data.readings).mean():.1%} of the readings",
         "Spelling": ", ".join(filter(None, [schema.dates and f"{schema.dates} dates", _comma(schema)])),

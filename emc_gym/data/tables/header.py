@@ -8,7 +8,7 @@ from typing import NamedTuple
 from emc_gym.data.matching import key, listing
 
 _TOP_ROWS = 100
-_DATA_ROWS = 4  # After this many rows of numbers, no header will come. A pipe should not wait for one.
+_DATA_ROWS = 8  # After this many rows of numbers, no header will come. A pipe should not wait for one.
 
 
 class Header(NamedTuple):
@@ -21,12 +21,13 @@ class Header(NamedTuple):
         if not any(self.names):
             raise ValueError(f"{source} is empty.")
         if not self.matches:
-            advice = "Name yours with --id and --time."
+            advice = (
+                "Name yours with --id and --time." if wanted[1:] else "Labels are joined by --id, never by position."
+            )
             if source == "stdin":
                 advice = "To follow a file from its header on, use tail -n +1 -f."
-            raise ValueError(
-                f"{source} has no header with {listing(wanted, 2)}; its top has {listing(self.names)}. {advice}"
-            )
+            keys = " or ".join(map(repr, wanted[:2]))
+            raise ValueError(f"{source} has no header with a column {keys}; found {listing(self.names, 5)}. {advice}")
 
 
 def find_header(rows: Iterable[dict[str, list[str]]], wanted: Sequence[str]) -> Header:

@@ -61,9 +61,9 @@ def _names(table: Table, column: str) -> Labels:
     texts, codes = table.distinct(column)
     cells = [None if text.casefold() in BLANK else _split(text) for text in texts]
     spellings = {key(name): name for name in sorted({name for cell in cells for name in cell or ()}, reverse=True)}
-    if len(spellings) > _MOST_NAMES:
+    if not 0 < len(spellings) <= _MOST_NAMES:
         raise ValueError(
-            f"{table.source}, column {column!r} holds {len(spellings):,} names; at most {_MOST_NAMES:,} can be labels."
+            f"{table.source}, column {column!r} holds {len(spellings):,} names; it needs 1 to {_MOST_NAMES:,}."
         )
     position = {name: i for i, name in enumerate(sorted(spellings))}
     values = np.zeros((len(cells), len(position)), np.float32)

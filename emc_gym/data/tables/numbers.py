@@ -11,6 +11,7 @@ from emc_gym.data.tables.table import Table, as_text, is_text
 from emc_gym.data.tables.threads import convert
 
 BLANK = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")
+NOT_MEASURED = (*BLANK, "none")
 YES, NO = ("yes", "y", "true"), ("no", "n", "false")
 _LARGEST = float(np.finfo(np.float32).max)
 _OTHER_MARK = {".": ",", ",": "."}
@@ -33,7 +34,7 @@ def _holds(cells: pa.ChunkedArray, mark: str) -> bool:
 
 def _tidy(cells: pa.Array | pa.ChunkedArray, missing: Sequence[str]) -> pa.Array | pa.ChunkedArray:
     cells = pc.ascii_lower(as_text(cells))
-    return pc.if_else(pc.is_in(cells, pa.array([*BLANK, *map(str.lower, missing)])), None, cells)
+    return pc.if_else(pc.is_in(cells, pa.array([*NOT_MEASURED, *map(str.lower, missing)])), None, cells)
 
 
 def _swap_marks(cells: pa.Array) -> pa.Array:
@@ -82,7 +83,7 @@ class Numbers:
         if skip is not None and skip.any():
             cells = pc.if_else(skip, None, cells)
         if pa.types.is_temporal(cells.type):
-            cells = cells.cast(pa.string())
+            table.refuse(name, cells.is_valid().to_numpy(), "is a date or duration, not a number. See --ignore.")
         try:  # Each way is slower than the one before, and most files need only the first.
             convert(self._plain, cells, out)
         except pa.ArrowInvalid:
@@ -121,6 +122,6 @@ class Numbers:
         if (other_way := bad & _match(cells, _spelling(_OTHER_MARK[mark]))).any():
             table.refuse(name, other_way, f"is not a number with the decimal mark {mark!r}, which other cells have.")
         if bad.any():
-            table.refuse(name, bad, "is not a number.")
+            table.refuse(name, bad, "is not a number. Correct it; or, for a variable, see --missing and --ignore.")
         cells = pc.replace_substring_regex(cells, rf"\{_OTHER_MARK[mark]}|{_SPACES}", "")
         return pc.replace_substring(cells, ",", ".")

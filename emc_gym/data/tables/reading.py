@@ -99,7 +99,7 @@ def _with_columns(schema: Schema, table: Table, joined: bool) -> Schema:
     variable, value = event_columns(table, schema) or (None, None)
     if (schema.variable or schema.value) and not variable:
         raise ValueError("An event log has two columns to name: --variable and --value.")
-    column = table.find(schema.id or "id")
+    column = table.find(schema.id, "id" if joined or not schema.id else None)
     # Files that go by their names have an `--id` only for the table of labels.
     if not column and ((schema.id and not joined) or (len(table.sheets) == 1 and not schema.window)):
         table.require([schema.id or "id"], "Name yours with --id, or cut one long recording with --window.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from emc_gym.data.matching import key, listing
 from emc_gym.data.tables.labels import LABEL_PREFIX, holds_names
-from emc_gym.data.tables.numbers import BLANK, NO, YES
+from emc_gym.data.tables.numbers import NO, NOT_MEASURED, YES
 from emc_gym.data.tables.table import Table, picked_by
 
 _ID = re.compile(
@@ -49,16 +49,25 @@ class Roles:
         label_keys = set(map(key, labels))
 
         def reason(name: str) -> str:
-            if key(name) in label_keys or _LABEL.fullmatch(name):
-                return "a label"
             if key(name) in self._ids or (not chosen and _ID.fullmatch(name)):
                 return "an id"
+            if not chosen and key(name) in ("time", "timestamp", "date", "datetime"):
+                return "a time"
+            if key(name) in label_keys or _LABEL.fullmatch(name):
+                return "a label"
             return "text" if not (chosen or event_column or _holds_numbers(table, name)) else ""
 
-        names = self._sift(picked_by(chosen, names, "--variables") if chosen else names, reason)
-        if not names:
+        found = self._sift(picked_by(chosen, names, "--variables") if chosen else names, reason)
+        if not found:
             raise ValueError(f"{table.source} has no variable. Left out: {listing(self.left_out)}.")
-        return names
+        if len(found) == 1 and not chosen:  # Read as a wide table, a log would have its variables mixed into one.
+            for name in (name for name in names if reason(name) == "text"):
+                if len(texts := table.distinct(name)[0]) > 1 and texts[0]:
+                    raise ValueError(
+                        f"{table.source} may be an event log. If so, pass --variable {name!r} --value {found[0]!r}; "
+                        f"if not, --ignore {name!r}."
+                    )
+        return found
 
     def _free(self, table: Table) -> list[str]:
         time = table.find(self._time)
@@ -80,4 +89,4 @@ def _holds_numbers(table: Table, name: str) -> bool:
     if any(_NUMBER.match(text) for text in table.sample(name, 20).to_pylist()):
         return True
     texts = [text.casefold() for text in table.distinct(name)[0]]
-    return any(map(_NUMBER.match, texts)) or set(texts) <= {*BLANK, *YES, *NO}
+    return any(map(_NUMBER.match, texts)) or set(texts) <= {*NOT_MEASURED, *YES, *NO}

@@ -1,6 +1,7 @@
 """Cells under named columns, each of which can say where in the user's files it stands."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -34,8 +35,9 @@ def is_text(cells: pa.ChunkedArray) -> bool:
 
 def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Each cell without the spaces around it; `""` where it is blank."""
-    if pa.types.is_floating(cells.type) and pc.all(pc.equal(pc.floor(cells), cells)).as_py():
-        cells = cells.cast(pa.decimal128(38), safe=False)  # An id that was stored as 7.0 is 7.
+    if pa.types.is_floating(cells.type):
+        with suppress(pa.ArrowInvalid):  # Arrow would write an id that was stored as a float with an exponent.
+            cells = cells.cast(pa.int64())
     return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
 
 
@@ -108,8 +110,8 @@ class Table:
 
     def find(self, *names: str | None) -> str | None:
         """The first of `names` that the table has, as the table spells it."""
-        first = self.sheets[0]
-        return next((first.names[i] for name in names if name and (i := first.find(name)) is not None), None)
+        found = ((sheet, sheet.find(name)) for name in names if name for sheet in self.sheets)
+        return next((sheet.names[i] for sheet, i in found if i is not None), None)
 
     def require(self, names: Sequence[str], advice: str = "") -> None:
         for sheet in self.sheets:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from emc_gym.data.tables.numbers import Numbers
-from emc_gym.data.tables.table import Table, as_text
+from emc_gym.data.tables.table import Table, as_text, is_text
 from emc_gym.data.tables.threads import convert
 
 _UNITS = {
@@ -94,7 +94,7 @@ class Times:
             return str(int(time)) if time.is_integer() else f"{time:.15g}"
         if self.kind == "duration":
             hours, rest = divmod(timedelta(seconds=abs(time)), timedelta(hours=1))
-            return f"{'-' * (time < 0)}{hours:02}{str(rest)[1:]}"
+            return f"{'-' if time < 0 else ''}{hours:02}{str(rest)[1:]}"
         return str((_EPOCH + timedelta(seconds=time)).replace(tzinfo=UTC if self.kind == "zoned date" else None))
 
     def _dates(self, table: Table, name: str) -> np.ndarray:
@@ -123,7 +123,7 @@ def _kind(cells: pa.ChunkedArray) -> str:
     if pa.types.is_duration(cells.type):
         return "duration"
     first = as_text(cells.slice(0, 1))[0].as_py()
-    if _NUMBER.fullmatch(first):
+    if _NUMBER.fullmatch(first) or not (is_text(cells) or pa.types.is_temporal(cells.type)):
         return "number"
     if not np.isnan(duration(first)):
         return "duration"

@@ -11,6 +11,7 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from pyarrow import csv
 from emc_experiments.cli import main
 from emc_experiments.tables import markdown_table
 from emc_gym import load
+from emc_gym.data.tables.new import parser_for
 
 ROWS = 10_000_000
 _ICU_STAYS, _ICU_EVENTS = 4000, 440
@@ -125,6 +127,23 @@ def _answers(folder: Path) -> Iterator[list[str]]:
             load(readings, labels=labels, step="1s")
 
     yield ["Refusing `--step 1s` over four years", f"{_seconds(refusal)[0, 1]:.2f} s"]
+
+    from emc_agents import EarlyClassifier
+    from emc_experiments.predict import from_pipe
+
+    table = wide(np.full(1000, 50))
+    readings, labels = _write(folder, {name: cells[table["time"].argsort()] for name, cells in table.items()})
+    classifier = EarlyClassifier("fixed", model="lstm-untrained", budget=1.0).fit(load(readings, labels=labels))
+    lines = readings.read_bytes().splitlines(keepends=True)
+
+    def pipe(rows: int, at_once: int) -> None:
+        blocks = (b"".join(lines[start : start + at_once]) for start in range(0, rows, at_once))
+        source: Any = SimpleNamespace(read1=lambda size: next(blocks, b""))
+        for batch in from_pipe(classifier, parser_for(classifier.schema_, classifier.feature_names_), source):
+            list(batch)
+
+    for title, rows, at_once in (("comes alone", 1000, 1), ("comes with 2,000 others", 50_000, 2000)):
+        yield [f"A row on a pipe that {title}", f"{_seconds(partial(pipe, rows, at_once))[0, 0] / rows * 1e6:,.0f} µs"]
 
 
 def run(seeds: Sequence[int], workers: int, out: Path) -> str:

@@ -12,6 +12,7 @@ import pytest
 from emc_gym import load
 from emc_gym.data.tables import text, timeline
 from emc_gym.data.tables.live import LiveSteps
+from emc_gym.data.tables.new import parser_for, read_new
 from emc_gym.data.tables.rows import Parser, header_names
 
 SHAPES = [
@@ -134,6 +135,22 @@ def log(times, **options):
 )
 def test_an_event_at_the_start_of_a_step_is_not_put_in_the_step_before(times, step):
     assert log(times, step=step).readings.ravel().tolist() == list(range(200))
+
+
+@pytest.mark.parametrize(
+    ("times", "step", "ends"),
+    [
+        ([0.05, 0.25], "0.1", ["0.1", "0.2", "0.3"]),
+        (["00:10", "47:59"], "1d", ["24:00:00", "48:00:00"]),
+        (["-0:30", "1:02:03.5"], None, ["-00:30:00", "01:02:03.500000"]),
+        (["2024-01-31T23:10+01:00"], "1h", ["2024-01-31 23:10:00+00:00"]),
+        ([1_700_000_000_000], None, ["1700000000000"]),
+    ],
+)
+def test_a_steps_time_is_its_row_or_the_end_of_its_bin(times, step, ends):
+    table = pd.DataFrame({"id": 1, "time": times, "x": 1, "label": 1})
+    parser = parser_for(load(table, step=step).schema, ("x",))
+    assert list(map(parser.times.spell, read_new(table, parser, horizon=9, ongoing=False).times)) == ends
 
 
 def test_steps_count_from_zero_only_where_series_begin_there():

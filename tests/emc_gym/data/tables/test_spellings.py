@@ -171,6 +171,7 @@ def test_a_decimal_mark_far_down_is_found(read):
         ("id,time,x\n7,March,1", "'March' is not a time"),
         ("id,time,x\n7,5 Jan 10:00,1", "is not a time"),
         ("id,time,variable,value\n7,1,hr,1", "is an event log.*--step"),
+        ("id,time,item,x\n7,1,hr,60\n7,2,temp,37", "may be an event log.*--variable 'item' --value 'x'"),
         (CLEAN.replace("temp", "°C").encode("cp1252"), "not UTF-8"),
         (CLEAN.replace("NA", "é").encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
@@ -233,7 +234,7 @@ def test_names_add_up_over_cells_and_rows(read):
         (LABELS.replace("7,0,1", "7,maybe,1"), "row 3, column 'fever': 'maybe' is not 0/1"),
         (LABELS + "NA,0,0\n", "row 5, column 'fever': '0' contradicts another row of id 'NA'"),
         (LABELS.replace("007", "07"), "series '007' without labels in .*, which instead has '07'"),
-        ("fever,shock\n1,0\n0,1\n1,1\n", "l.csv has no header with 'id'"),
+        ("fever,shock\n1,0\n0,1\n1,1\n", "l.csv has no header with a column 'id'.*never by position"),
         (None, "Found no labels"),
     ],
 )
