@@ -110,6 +110,7 @@ class Agent(ABC):
         for t in range(1, self.model_.horizon + 1):
             seen[:, self.layout.time] = t / self.model_.horizon
             region.append(self.predict(seen)[0] == 0)
+        region[-1][:] = False
         return np.array(region)
 
     @classmethod

@@ -13,8 +13,8 @@ from emc_gym.storage import storable
 
 # A fold's own scores come from more trees than it adds to the forest. Noisier scores than the forest's
 # would reach a stopping rule's levels sooner, and the rule would then overspend its budget on new series.
-_GROWN, _KEPT = 140, 45
-_FEATURE_SHARE, _LEAF = 0.3, 2
+_GROWN, _KEPT = 120, 30
+_SHAPE = {"max_features": 0.3, "min_samples_leaf": 2, "max_depth": 22}
 _FLOOR, _PRIOR_WEIGHT = 0.005, 0.01
 
 
@@ -54,7 +54,7 @@ def cross_fit_forest(
     def grow(examples: np.ndarray) -> tuple[Any, np.ndarray]:
         series, slots = rng.choice(examples, min(rows, len(examples)), replace=False).T
         features, seed = table[series, slots], rng.integers(2**31)
-        model = ExtraTreeRegressor(max_features=_FEATURE_SHARE, min_samples_leaf=_LEAF, random_state=seed)
+        model = ExtraTreeRegressor(**_SHAPE, random_state=seed)
         leaf = model.fit(features, filled[series], check_input=False).apply(features, check_input=False)
         order = leaf.argsort()
         _, starts, sizes = np.unique(leaf[order], return_index=True, return_counts=True)

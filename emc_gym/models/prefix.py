@@ -82,7 +82,7 @@ def _label_sets(estimator: Any, Y: np.ndarray) -> list[tuple[np.ndarray, np.ndar
     tags = get_tags(estimator)
     jointly = tags.target_tags.multi_output or (tags.classifier_tags and tags.classifier_tags.multi_label)
     sets: dict[object, list[int]] = {}
-    for label in np.flatnonzero(has_both_classes(Y, axis=0)):
+    for label in np.flatnonzero(has_both_classes(Y, axis=0)).tolist():
         sets.setdefault(np.isnan(Y[:, label]).tobytes() if jointly else label, []).append(label)
     known = [~np.isnan(Y[:, labels[0]]) for labels in sets.values()]
     return [(np.array(s), rows, Y[rows][:, s].astype(int)) for s, rows in zip(sets.values(), known, strict=True)]

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from emc_agents.estimator.classifier import EarlyClassifier
 
 _LABELS, _VARIABLES = 12, 3
-_PROBES = 1 / (1 + np.exp(-np.linspace(-7, 7, 141)))
+_PROBES = 1 / (1 + np.exp(-np.linspace(-6, 6, 121)))
+_TICKS = (0.01, 0.1, 0.5, 0.9, 0.99)
 
 
 @matplotlib.rc_context({"text.parse_math": False, "font.size": 9})  # Names are text, never formulas.
@@ -24,6 +25,7 @@ def explain(classifier: "EarlyClassifier", series: Dataset, title: str) -> Figur
     model, readings = agent.model_, series.series(0)[: classifier.horizon_]
     steps, labels = decisions.steps[0], decisions.labels[0]
     path, effects = _path_and_effects(model, readings, steps)
+    path = path.clip(*_PROBES[[3, -4]])
     time = np.arange(1, len(path) + 1)
     shown = np.sort(np.argsort(-labels, kind="stable")[:_LABELS])  # With too many, those decided "yes" come first.
 
@@ -35,15 +37,17 @@ def explain(classifier: "EarlyClassifier", series: Dataset, title: str) -> Figur
         step, proba = steps[label], decisions.proba[0, label]
         if waits is not None:
             region = np.ma.masked_equal(waits[:, :, label].T, 0)
-            left.pcolormesh(np.arange(len(waits) + 1) + 0.5, [0, *_PROBES[1:], 1], region, cmap="Blues", vmin=0, vmax=6)
+            left.pcolormesh(np.arange(len(waits)) + 1, _PROBES, region, cmap="Blues", vmin=0, vmax=6)
         left.axhline(agent.cost.thresholds(len(steps))[label], color="grey", linewidth=0.6)
         left.plot(time, path[:, label], ":", color="grey")
         left.plot(time[:step], path[:step, label], color="black")
-        left.plot(step, proba, "o", color="C3" if labels[label] else "C0", markeredgecolor="black")
-        reason = ", as the data ended" if decisions.forced[0, label] else ""
+        left.plot(step, path[step - 1, label], "o", color="C3" if labels[label] else "C0", markeredgecolor="black")
+        reason = ", as the data ended" if decisions.forced is not None and decisions.forced[0, label] else ""
         verdict = f"{'yes' if labels[label] else 'no'} at step {step} (p={proba:.2f}){reason}"
         left.set_title(f"{classifier.label_names_[label][:40]}: {verdict}", loc="left")
-        left.set(xlim=(0.5, len(path) + 0.5), ylim=(-0.06, 1.06), ylabel="Probability")
+        left.set(xlim=(0.5, len(path) + 0.5), yscale="logit", ylim=_PROBES[[0, -1]], ylabel="Probability")
+        left.set_yticks(_TICKS, [str(tick) for tick in _TICKS])
+        left.minorticks_off()
         left.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
         top = np.argsort(np.abs(effects[:, label]))[-_VARIABLES:]

@@ -24,7 +24,7 @@ class Stream:
         self._agent, self._model, self._feature_names = agent, agent.model_, feature_names
         self._single = n_series is None
         size = 1 if n_series is None else whole_number(n_series, "n_series")
-        self._rows = np.arange(size)
+        self._rows, self._thresholds = np.arange(size), agent.cost.thresholds(self._model.n_labels)
         self._episode = Episode(self._model.n_labels, np.full(size, self._model.horizon))
         self._memory = self._model.initial_state(size)
         self._agent_state: tuple[np.ndarray, ...] | None = None
@@ -109,6 +109,6 @@ class Stream:
     def _decisions(self, rows: np.ndarray) -> Decisions:
         steps = self._episode.steps.T[rows].astype(np.int64)
         proba = np.where(steps > 0, self._episode.proba.T[rows], self._latest[rows])
-        labels = np.where(steps > 0, self._agent.cost.decide(proba), -1)
+        labels = np.where(steps > 0, proba > self._thresholds, np.int8(-1))
         pick = 0 if self._single else slice(None)
         return Decisions(labels[pick], proba[pick], steps[pick], self._model.horizon, self._forced[rows][pick])

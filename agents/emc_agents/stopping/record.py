@@ -1,8 +1,8 @@
 """What a frozen model said about series that it never trained on: all that a stopping rule learns from."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, lru_cache
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +18,14 @@ _ENSEMBLE_LAG = 0.06
 
 def margins(proba: np.ndarray, cost: Cost) -> np.ndarray:
     """The log-odds beyond the cost's decision threshold."""
-    return (log_odds(proba, _FLOOR) - log_odds(cost.thresholds(proba.shape[-1]), _FLOOR)).astype(np.float32)
+    return (log_odds(proba, _FLOOR) - _threshold_log_odds(cost.miss, cost.false_alarm, proba.shape[-1])).astype(
+        np.float32
+    )
+
+
+@lru_cache(maxsize=16)
+def _threshold_log_odds(miss: Any, false_alarm: Any, n_labels: int) -> np.ndarray:
+    return log_odds(Cost(miss, false_alarm).thresholds(n_labels), _FLOOR)
 
 
 @dataclass(frozen=True)
