@@ -10,8 +10,8 @@ from emc_gym.data.dataset import Dataset
 
 
 def key(name: str) -> str:
-    """A name without what people vary freely: case, spaces, and how an accent is encoded."""
-    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()
+    """A name without what people vary freely: case, spaces, and how a letter is encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

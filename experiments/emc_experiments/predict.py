@@ -24,6 +24,7 @@ from emc_gym.data.tables.text import read_pipe
 from emc_gym.files import atomic, spreadsheet_text
 
 COLUMNS = ("series", "label", "decision", "probability", "step", "time", "forced")
+Batches = Iterator[Iterable[Decision]]
 
 
 def predict(model: Path, sources: Sequence[str], reading: dict[str, Any], ongoing: bool, out: Path | None) -> None:
@@ -40,11 +41,10 @@ def predict(model: Path, sources: Sequence[str], reading: dict[str, Any], ongoin
                 steps = read_new(sources, parser, classifier.horizon_, ongoing)
             batches = iter([decide(classifier, steps, ongoing)])
             out = out and stack.enter_context(atomic(out))
-        _write(batches, parser, out, stack)
-    _note_events(parser)
+        _write(_noting_events(batches, parser), parser, out, stack)
 
 
-def from_pipe(classifier: EarlyClassifier, parser: Parser, pipe: BufferedIOBase) -> Iterator[Iterable[Decision]]:
+def from_pipe(classifier: EarlyClassifier, parser: Parser, pipe: BufferedIOBase) -> Batches:
     live, watch = LiveSteps(parser, classifier.horizon_), Watch(classifier)
     for sheet in read_pipe("stdin", pipe, header_names(parser.schema)):
         yield from map(watch.feed, live.add(sheet))
@@ -61,7 +61,7 @@ def _from_arrays(path: Path, classifier: EarlyClassifier, axes: str) -> Steps:
     return Steps(names, data.lengths, data.readings, data.rows() - data.starts.repeat(data.lengths).astype(float))
 
 
-def _write(batches: Iterator[Iterable[Decision]], parser: Parser, out: Path | None, stack: ExitStack) -> None:
+def _write(batches: Batches, parser: Parser, out: Path | None, stack: ExitStack) -> None:
     """`out` is not opened until there is a row for it, so that a pipe that fails at once leaves it as it was."""
 
     text, spell = lru_cache(4096)(spreadsheet_text), lru_cache(4096)(parser.times.spell)
@@ -88,9 +88,14 @@ def _write(batches: Iterator[Iterable[Decision]], parser: Parser, out: Path | No
     opened()
 
 
-def _note_events(parser: Parser) -> None:
-    """An event log need not mention every variable, but a misspelt name should not go unseen."""
+def _noting_events(batches: Batches, parser: Parser) -> Batches:
+    """An event log may leave out some variables and hold others, but a misspelt name should not go unseen."""
     known = {key(name): name for name in parser.schema.variables}
+    noted = set(known)
+    for batch in batches:
+        if ignored := [name for spelling, name in parser.events.items() if spelling not in noted]:
+            print(f"emc-gym: note: ignoring {listing(ignored)}, which the model does not know.", file=sys.stderr)
+            noted |= set(parser.events)
+        yield batch
     if parser.events and (absent := [name for spelling, name in known.items() if spelling not in parser.events]):
-        ignored = [name for spelling, name in parser.events.items() if spelling not in known]
-        print(f"emc-gym: note: no event measures {listing(absent)}; ignored: {listing(ignored)}.", file=sys.stderr)
+        print(f"emc-gym: note: no event measures {listing(absent)}.", file=sys.stderr)

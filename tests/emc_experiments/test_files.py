@@ -146,7 +146,7 @@ def test_a_binned_decision_uses_nothing_from_its_time_on(trained, predict, tmp_p
 def test_a_variable_that_a_log_never_mentions_is_named(trained, predict):
     files = trained["events"]
     rows, note = predict(files.model, files.new.read_text().replace("hr", "pulse") + "x,2025-01-01,pulse,high\n")
-    assert "no event measures 'hr'; ignored: 'pulse'" in note
+    assert note.count("ignoring 'pulse'") == note.count("no event measures 'hr'") == 1
     assert rows[-1] == ["x", "fever", "", "", "", "", ""]
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from emc_gym.data.matching import listing
 from emc_gym.data.schema import Schema
 from emc_gym.data.tables.rows import Parser, header_names
 from emc_gym.data.tables.sources import open_table
@@ -22,5 +23,8 @@ def read_new(source: Any, parser: Parser, horizon: int, ongoing: bool) -> Steps:
     table = open_table(source, header_names(parser.schema))
     parser.check(table)
     table.require_rows()
-    lines = timelines(parser(table), parser.schema)
+    if not len(rows := parser(table)):
+        variables = listing(parser.schema.variables)
+        raise ValueError(f"{table.source} measures none of {variables}, only {listing(parser.events.values())}.")
+    lines = timelines(rows, parser.schema)
     return gather([Cut(line, line.complete(horizon) if ongoing else line.begun, horizon=horizon) for line in lines])
