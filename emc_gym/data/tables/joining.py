@@ -38,9 +38,9 @@ def labels_by_id(table: Table, labels: Labels, owner: np.ndarray, ids: Sequence[
     return Y[:-1]
 
 
-def labels_by_window(table: Table, labels: Labels, cut: Cut) -> np.ndarray:
-    """Yes if any of a window's rows says so, and unknown if none of them says anything."""
-    return np.fmax.reduceat(labels.values[np.searchsorted(table.addresses, cut.line.rows.addresses)], cut.heads)
+def labels_by_window(Y: np.ndarray, rows: Rows, cut: Cut) -> np.ndarray:
+    """From `Y` for each of `rows`: yes if any of a window's rows says so, and unknown if none says anything."""
+    return np.fmax.reduceat(Y[np.searchsorted(rows.addresses, cut.line.rows.addresses)], cut.heads)
 
 
 def groups_by_id(table: Table, column: str, owner: np.ndarray, ids: Sequence[str]) -> np.ndarray:

@@ -60,7 +60,7 @@ class LiveSteps:
         bounds = np.searchsorted(line.rows.owner[latest], np.arange(len(tails) + 1))
         # Until a step is complete, an earlier row may still move the origin.
         anchors = np.where(given, line.anchors if schema.step else (line.begun - 1) * schema.average, np.nan)
-        bare = replace(line.rows, ids=[], describe=str)  # So that a tail keeps no table alive.
+        bare = replace(line.rows, ids=[])  # So that a tail does not keep the other ids of its block.
         for i, name in enumerate(new.ids):
             self._tails[name] = _Tail(bare[latest[bounds[i] : bounds[i + 1]]], anchors[i], given[i])
         return steps

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from emc_gym.data.checks import EndToEnd
 from emc_gym.data.dataset import Dataset
@@ -22,69 +22,90 @@ from emc_gym.data.tables.timeline import Timeline, timelines
 from emc_gym.data.tables.times import step_length
 
 
+class _Parsed(NamedTuple):
+    """All that is needed of the tables. `Y` and `groups` are by id; or `Y` by row, if the labels are for windows."""
+
+    schema: Schema
+    rows: Rows
+    label_names: list[str]
+    Y: np.ndarray
+    by_row: bool
+    groups: np.ndarray | None
+
+
 def read_dataset(
-    source: Any,
-    schema: Schema,
-    *,
-    labels: Any = None,
-    label_columns: Sequence[str] = (),
-    blank_is_no: bool = False,
-    group: str | None = None,
-    ignore: Sequence[str] = (),
-    horizon: int | None = None,
+    source: Any, schema: Schema, *, blank_is_no: bool = False, horizon: int | None = None, **columns: Any
 ) -> Dataset:
     """docs/files.md describes the options. The data set's `schema` is `schema` with every open choice settled."""
-    table, id_name = open_table(source, header_names(schema), but=labels), schema.id or "id"
-    label_table = table if labels is None else open_table(labels, [id_name], unwanted=schema.time)
-    table.require_rows()
-    label_table.require_rows()
-    schema = _with_columns(schema, table, joined=labels is not None)
-    roles = Roles([id_name, group or id_name], schema.time, ignore)
-    columns = roles.labels(label_table, label_columns, own_table=labels is not None)
-    found = read_labels(label_table, columns)
-    # Any column of a table of outcomes may give the labels away, whether or not it is one of them.
-    outcomes = [*found.names, *columns, *(label_table.names if labels is not None and not schema.variables else ())]
-    variables = roles.variables(table, schema.variable, schema.variables, outcomes)
-
-    parser = Parser(replace(schema, variables=tuple(variables)), schema.decimal, schema.dates)
-    rows = parser(table)
-    schema = replace(parser.schema, decimal=parser.numbers.mark, dates=parser.times.order, origin=_origin(parser, rows))
+    schema, rows, label_names, Y, by_row, groups = _parse(source, schema, **columns)
+    pa.default_memory_pool().release_unused()  # The cells' text, which was most of the memory.
     cuts = each(lambda line: _cut(line, horizon), timelines(rows, schema))
     steps = gather(cuts)
+    if not (kept := steps.lengths > 0).any():
+        raise ValueError(f"There is no recording long enough for a window of {schema.window} steps.")
     firsts = np.cumsum([0, *(len(cut.line.rows.ids) for cut in cuts[:-1])])
-    owner = np.concatenate([first + cut.owner for first, cut in zip(firsts, cuts, strict=True)])
-    if not steps.lengths.any():
-        raise ValueError(f"{table.source} has no recording long enough for a window of {schema.window} steps.")
+    owner = np.concatenate([first + cut.owner for first, cut in zip(firsts, cuts, strict=True)])[kept]
+    Y = np.concatenate([labels_by_window(Y, rows, cut) for cut in cuts])[kept] if by_row else Y[owner]
+    data = Dataset(
+        EndToEnd(steps.readings, steps.lengths[kept]),
+        np.nan_to_num(Y) if blank_is_no else Y,
+        horizon=horizon,
+        groups=None if groups is None else groups[owner],
+        label_names=label_names,
+        feature_names=schema.variables,
+        ids=np.array(steps.names)[kept],
+    )
+    if unread := len(rows.ids) - np.count_nonzero(np.bincount(owner)):
+        reason = "no whole window" if schema.window else "no reading"
+        schema = replace(schema, left_out=(*schema.left_out, f"{unread:,} ids ({reason})"))
+    data.schema = schema
+    return data
 
-    @cache
+
+def _parse(
+    source: Any,
+    schema: Schema,
+    labels: Any = None,
+    label_columns: Sequence[str] = (),
+    group: str | None = None,
+    ignore: Sequence[str] = (),
+) -> _Parsed:
+    joined, id_name = labels is not None, schema.id or "id"
+    table = open_table(source, header_names(schema), but=labels)
+    label_table = open_table(labels, [id_name], unwanted=schema.time) if joined else table
+    table.require_rows()
+    label_table.require_rows()
+
+    schema = _with_columns(schema, table, joined)
+    roles = Roles([id_name, group or id_name], schema.time, ignore)
+    found = read_labels(label_table, roles.labels(label_table, label_columns, own_table=joined))
+    # Any column of a table of outcomes may give the labels away, whether or not it is one of them.
+    outcomes = [*found.names, *(label_table.names if joined and not schema.variables else ())]
+    variables = roles.variables(table, schema.variable, schema.variables, outcomes)
+    parser = Parser(replace(schema, variables=tuple(variables)), schema.decimal, schema.dates)
+    rows = parser(table)
+
     def owners(of: Table) -> np.ndarray:
         return read_ids(table, schema.id)[1] if of is table else join(of, id_name, rows)
 
-    if labels is None and schema.window:
-        Y = np.concatenate([labels_by_window(table, found, cut) for cut in cuts])
+    owner, by_row = owners(label_table), bool(schema.window) and not joined
+    if unused := np.count_nonzero(owner < 0):
+        roles.left_out.append(f"{unused:,} rows of labels (no series has their id)")
+    if by_row:
+        Y = found.values[np.searchsorted(table.addresses, rows.addresses)]
     else:
-        Y = labels_by_id(label_table, found, owners(label_table), rows.ids)[owner]
+        Y = labels_by_id(label_table, found, owner, rows.ids)
     groups = np.array(rows.ids) if schema.window else None
     if group:
-        group_table = table if table.find(group) or not label_table.find(group) else label_table
+        group_table = label_table if label_table.find(group) and not table.find(group) else table
         groups = groups_by_id(group_table, group, owners(group_table), rows.ids)
-
-    kept = steps.lengths > 0
-    if unread := len(rows.ids) - np.count_nonzero(np.bincount(owner[kept])):
-        roles.left_out.append(f"{unread:,} ids ({'no whole window' if schema.window else 'no reading'})")
-    if labels is not None and (unused := np.count_nonzero(owners(label_table) < 0)):
-        roles.left_out.append(f"{unused:,} rows of labels (no series has their id)")
-    data = Dataset(
-        EndToEnd(steps.readings, steps.lengths[kept]),
-        (np.nan_to_num(Y) if blank_is_no else Y)[kept],
-        horizon=horizon,
-        groups=None if groups is None else groups[owner[kept]],
-        label_names=found.names,
-        feature_names=variables,
-        ids=np.array(steps.names)[kept],
-    )
-    data.schema = replace(schema, left_out=tuple(roles.left_out))
-    return data
+    settled: dict[str, Any] = {
+        "decimal": parser.numbers.mark,
+        "dates": parser.times.order,
+        "origin": _origin(parser, rows),
+    }
+    schema = replace(parser.schema, left_out=tuple(roles.left_out), **settled)
+    return _Parsed(schema, rows, found.names, Y, by_row, groups)
 
 
 def _cut(line: Timeline, horizon: int | None) -> Cut:

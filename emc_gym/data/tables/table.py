@@ -14,8 +14,6 @@ import pyarrow.compute as pc
 from emc_gym.data.matching import key, listing
 from emc_gym.data.tables.threads import convert
 
-_ROWS_PER_SHEET = 1 << 40
-
 
 def picked_by(patterns: Sequence[str], names: Sequence[str], option: str) -> list[str]:
     """The `names` that the patterns pick, in the patterns' order. `*` stands for any text."""
@@ -93,12 +91,24 @@ class Sheet:
         return positions
 
 
+class Places:
+    """Puts a row's address into words. It holds no cells, so it can outlive its table."""
+
+    def __init__(self, sheets: Sequence[Sheet]) -> None:
+        self._sources = [sheet.source for sheet in sheets]
+        self.starts = np.cumsum([0, *(sheet.rows.max(initial=0) + 1 for sheet in sheets[:-1])])
+
+    def __call__(self, address: int) -> str:
+        sheet = self.starts.searchsorted(address, "right") - 1
+        return f"{self._sources[sheet]}, row {address - self.starts[sheet]}"
+
+
 class Table:
     """Sheets end to end, with their columns matched by name."""
 
     def __init__(self, sheets: Iterable[Sheet]) -> None:
         self.sheets = [sheet.without_blank_rows() for sheet in sheets]
-        self.source = self.sheets[0].source
+        self.source, self.place = self.sheets[0].source, Places(self.sheets)
         self.names = list(self.sheets[0].names)
         self._distinct: dict[str, tuple[list[str], np.ndarray]] = {}
         for sheet in self.sheets[1:]:
@@ -148,17 +158,10 @@ class Table:
 
     @cached_property
     def addresses(self) -> np.ndarray:
-        """A rising number for each row, which `place` can put into words."""
-        first, *others = (sheet.rows for sheet in self.sheets)
-        return (
-            np.concatenate([first, *(rows + i * _ROWS_PER_SHEET for i, rows in enumerate(others, 1))])
-            if others
-            else first
-        )
-
-    def place(self, address: int) -> str:
-        sheet, row = divmod(int(address), _ROWS_PER_SHEET)
-        return f"{self.sheets[sheet].source}, row {row}"
+        """A rising number for each row, which `place` puts into words."""
+        if len(self.sheets) == 1:
+            return self.sheets[0].rows
+        return np.concatenate([sheet.rows + start for sheet, start in zip(self.sheets, self.place.starts, strict=True)])
 
     def refuse(self, name: str, bad: np.ndarray, problem: str) -> NoReturn:
         """Report the first cell of a column that the mask `bad` marks."""

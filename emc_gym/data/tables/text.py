@@ -30,7 +30,11 @@ def read_file(source: str, file: BufferedIOBase, wanted: Sequence[str]) -> Sheet
             row += len(table)
             _report(source, row, fault)
     return Sheet(
-        source, header.names, pa.concat_tables(tables).columns, np.arange(header.row + 1, row), header.separator
+        source,
+        header.names,
+        pa.concat_tables(tables).columns,
+        np.arange(header.row + 1, row, dtype=np.int32),
+        header.separator,
     )
 
 

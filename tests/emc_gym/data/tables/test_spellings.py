@@ -98,6 +98,16 @@ def test_every_format_gives_the_same(read, tmp_path):
     assert_clean(load(readings.astype({"id": "category", "hr": object, "temp": "Float64"}), labels=labels))
 
 
+def test_a_fault_among_several_files_names_its_own(tmp_path):
+    for name, text in (("a", CLEAN), ("b", "\nID,time,temp,hr\n7,1,1,1\n7,9,1,1"), ("c", "id,time,hr\n")):
+        (tmp_path / f"{name}.csv").write_text(text)
+    labels = pd.DataFrame({"id": ["7", "007", "NA"], "fever": 1})
+    with pytest.raises(ValueError, match=r"c\.csv has no column 'temp'"):
+        load(tmp_path, labels=labels)
+    with pytest.raises(ValueError, match=r"b\.csv, row 4 is a duplicate.*a\.csv, row 3"):
+        load([tmp_path / "a.csv", tmp_path / "b.csv"], labels=labels)
+
+
 DAYS = [datetime(2023, 12, 31, 23), datetime(2024, 1, 1, 9), datetime(2024, 1, 2, 13), datetime(2024, 2, 1)]
 
 
