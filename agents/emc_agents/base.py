@@ -165,8 +165,12 @@ class AnyModelAgent(Agent):
 
     model: Any = "lstm"
 
+    def model_series(self, train: Dataset) -> Dataset:
+        """The series that the model trains on."""
+        return train
+
     def _trained_model(self, train: Dataset, val: Dataset) -> Model:
-        model = trained_model(self.model, train, val, self.seed)
+        model = trained_model(self.model, self.model_series(train), val, self.seed)
         model.check_fits(val)
         return model
 

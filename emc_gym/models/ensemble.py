@@ -26,17 +26,17 @@ class Ensemble(SummarisingModel):
 
     Each of the four is trained five times, each time without one fold, and the model averages the five. The
     training series thereby get honest probabilities, on which the blend and the stopping rule are fitted.
-    Folds keep groups whole.
+    Folds keep groups whole, unless `grouped` is False.
     """
 
     calibrated = True
     transient = ("_trained_on", "_out_of_fold")
     _trained_on = None
 
-    def __init__(self, train: Dataset, seed: int = 0) -> None:
+    def __init__(self, train: Dataset, seed: int = 0, grouped: bool = True) -> None:
         super().__init__(train, Summary(train, filtered=True))
         rng = np.random.default_rng(seed)
-        fold = _folds(train, rng)
+        fold = _folds(len(train), train.groups if grouped else None, rng)
         table, reached = self.summary.at(train, self.steps), self.steps <= train.lengths[:, None]
         views = table, table[:, :, self.summary.recent]
 
@@ -88,9 +88,9 @@ class Ensemble(SummarisingModel):
         return np.stack((prefix, latest, total / count, total / np.sqrt(count), peak, *by_networks), axis=2)
 
 
-def _folds(train: Dataset, rng: np.random.Generator) -> np.ndarray:
-    _, unit = np.unique(np.arange(len(train)) if train.groups is None else train.groups, return_inverse=True)
+def _folds(n_series: int, groups: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    _, unit = np.unique(np.arange(n_series) if groups is None else groups, return_inverse=True)
     if unit.max() == 0:
-        kind = "series" if train.groups is None else "groups"
-        raise ValueError(f"Cross-fitting needs at least 2 {kind}, but all the training data is one (n_samples=1).")
+        kind = "series" if groups is None else "groups"
+        raise ValueError(f"Cross-fitting needs at least 2 {kind}, but all the training data is one.")
     return rng.permutation(unit.max() + 1)[unit] % _FOLDS

@@ -5,7 +5,7 @@ import numpy as np
 from emc_gym.data import Dataset
 from emc_gym.storage import storable
 
-_CHANNELS, _LONG = 96, 64
+_CHANNELS, _LONG, _WIDE = 96, 64, 128
 _ENERGY_SPAN, _ENERGY_FLOOR = 4, 0.01
 
 
@@ -19,7 +19,7 @@ class FilterBank:
 
     def __init__(self, train: Dataset) -> None:
         length = float(np.median(train.last_steps(train.horizon)))
-        affordable = max((_CHANNELS // train.n_features - 1) // 2, 2 if length > _LONG else 0)
+        affordable = max((_CHANNELS // train.n_features - 1) // 2, 2 * (length > _LONG and train.n_features <= _WIDE))
         count = min(max(int(np.log2(length)) - 1, 0), affordable)
         self.scales = np.geomspace(2, max(length / (4 if count > 2 else 16), 2), count)[:, None]
 

@@ -4,12 +4,14 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from emc_gym.data import Dataset
 from emc_gym.models.base import Model
 from emc_gym.models.bayes import Bayes
 from emc_gym.models.lstm import LSTM
 
-_CACHE_SIZE = 32
+_CACHE_SIZE = 16
 
 
 def _lstm(train: Dataset, val: Dataset, seed: int) -> Model:
@@ -27,7 +29,9 @@ def _bayes(train: Dataset, val: Dataset, seed: int) -> Model:
 def _ensemble(train: Dataset, val: Dataset, seed: int) -> Model:
     from emc_gym.models.ensemble import Ensemble
 
-    return Ensemble(train, seed)
+    # The folds imitate the caller's split: if that parts groups, new series will come from known groups too.
+    parted = val.groups is not None and train.groups is not None and np.isin(val.groups, train.groups).any()
+    return Ensemble(train, seed, grouped=not parted or val.fingerprint == train.fingerprint)
 
 
 def _forest(train: Dataset, val: Dataset, seed: int) -> Model:
@@ -44,7 +48,7 @@ MODELS: dict[str, Callable[[Dataset, Dataset, int], Model]] = {
     "lstm-untrained": lambda train, val, seed: LSTM(train, seed=seed),
 }
 CROSS_FITTED = {"ensemble"}  # These give out-of-fold paths for their training series.
-_trained: dict[tuple[str, str, str, int], Model] = {}
+_trained: dict[tuple[object, ...], Model] = {}
 
 
 def check_model_name(name: object) -> None:
@@ -65,9 +69,19 @@ def trained_model(model: Any, train: Dataset, val: Dataset, seed: int = 0) -> Mo
 
         return PrefixModel(model, train, val, seed)
     check_model_name(model)
-    key = model, train.fingerprint, val.fingerprint, seed
-    if key not in _trained:
-        if len(_trained) == _CACHE_SIZE:
-            del _trained[next(iter(_trained))]
-        _trained[key] = MODELS[model](train, val, seed)
+    if (key := cache_key(model, train, val, seed)) not in _trained:
+        remember(key, MODELS[model](train, val, seed))
     return copy.deepcopy(_trained[key])
+
+
+def cache_key(name: str, train: Dataset, val: Dataset, seed: int) -> tuple[object, ...]:
+    """All that decides a named model."""
+    groups = (None if data.groups is None else data.groups.tobytes() for data in (train, val))
+    return name, train.fingerprint, val.fingerprint, *groups, seed
+
+
+def remember(key: tuple[object, ...], model: Model) -> None:
+    """Put a model into this process's cache, even if another process trained it."""
+    if key not in _trained and len(_trained) == _CACHE_SIZE:
+        del _trained[next(iter(_trained))]
+    _trained[key] = model

@@ -31,7 +31,7 @@ from emc_agents.sb3.vec_env import EMCVecEnv
 from emc_gym import Cost, Dataset
 from emc_gym.data.checks import whole_number
 from emc_gym.envs.unwrapping import unwrap
-from emc_gym.models import LSTM, Model, trained_model
+from emc_gym.models import LSTM, Model
 from emc_gym.models.named import CROSS_FITTED
 from emc_gym.models.threads import one_thread
 from emc_gym.models.training import Progress
@@ -106,7 +106,9 @@ class SB3Agent(HazardAgent, AnyModelAgent):
 
     def _fit(self, train: Dataset, val: Dataset, progress: Progress) -> None:
         row = find_algorithm(self.algorithm)
-        co_trained, policy_series = self._prepare_model(train, val)
+        co_trained, model = self._co_trains, self._trained_model(train, val)
+        self.model_ = copy.deepcopy(model) if co_trained else model
+        policy_series = train if model.calibrated else self._parts(train)[1]
         env = self._make_env(row, policy_series)
         steps = self.steps or self._default_steps(row, policy_series)
         keep_best = KeepBest(self, val, progress, stop_early=co_trained)
@@ -122,20 +124,20 @@ class SB3Agent(HazardAgent, AnyModelAgent):
             # Waiting pays better on the series that the model has learnt than it will on new ones.
             self._cheapest(val, self._set_haste, _HASTES)
 
-    def _prepare_model(self, train: Dataset, val: Dataset) -> tuple[bool, Dataset]:
-        """Set `model_`. Returns whether to co-train it, and the series that the policy learns on."""
+    def model_series(self, train: Dataset) -> Dataset:
+        return self._parts(train)[0]
+
+    @property
+    def _co_trains(self) -> bool:
         on_policy = not issubclass(find_algorithm(self.algorithm).load(), OffPolicyAlgorithm)
-        if self.mode == "co-trained" or (self.mode is None and on_policy):
-            model = self._trained_model(train, val)
-            if self.mode or isinstance(model, LSTM):
-                self.model_ = copy.deepcopy(model)
-                return True, train
-        if not isinstance(self.model, Model) and self.model not in CROSS_FITTED:
-            for_model, for_policy = train.divide([1 - _POLICY_SHARE], self.seed)
-            self.model_ = trained_model(self.model, for_model, val, self.seed)
-            return False, train if self.model_.calibrated else for_policy
-        self.model_ = self._trained_model(train, val)
-        return False, train
+        is_lstm = self.model.startswith("lstm") if isinstance(self.model, str) else isinstance(self.model, LSTM)
+        return self.mode == "co-trained" or (self.mode is None and on_policy and is_lstm)
+
+    def _parts(self, train: Dataset) -> list[Dataset]:
+        """The series for the model, and those for the policy."""
+        if self._co_trains or isinstance(self.model, Model) or self.model in CROSS_FITTED:
+            return [train, train]
+        return train.divide([1 - _POLICY_SHARE], self.seed)
 
     def _default_steps(self, row: Algorithm, data: Dataset) -> int:
         # Realised errors are noisier than a model's risk, and an untrained model has to learn first.
