@@ -37,6 +37,7 @@ class Agent(ABC):
     action_format: ClassVar[str] = "multi-binary"
     takes_budget: ClassVar[bool] = True
     memoryless: ClassVar[bool] = False  # True if a label's probability and the time alone decide its halt.
+    fits_together: ClassVar[bool] = False  # True if `fit_together` is quicker than one fit after another.
     is_bound: ClassVar[bool] = False  # True if it reads the true labels, and so cannot be deployed.
     model_: Model = field(init=False, repr=False)
 

@@ -5,8 +5,11 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
+from stable_baselines3.common.base_class import BaseAlgorithm
+
 from emc_agents.base import Agent
 from emc_agents.baselines import ELSTM, LSTMBD, LSTMCC, Earliest
+from emc_agents.foreign import Foreign
 from emc_agents.optimal import Optimal
 from emc_agents.rhc import RHC
 from emc_agents.rules import Fixed, Threshold, ThresholdPerLabel
@@ -50,7 +53,18 @@ def make_agent(name: str, **settings: Any) -> Agent:
             maker = resolve_name(name)
         except (ImportError, AttributeError, ValueError) as error:
             raise ValueError(f"Cannot import the agent {name!r}: {error}.") from None
-        return maker(**settings)
+        return _own_agent(maker, settings)
     if not isinstance(name, str) or name not in AGENTS:
         raise ValueError(f"Unknown agent {name!r}; choose from: {', '.join(AGENTS)}; or give module:Class.")
     return AGENTS[name](**settings)
+
+
+def _own_agent(maker: Any, settings: dict[str, Any]) -> Agent:
+    if isinstance(maker, type) and issubclass(maker, Agent):
+        return maker(**settings)
+    if isinstance(maker, type) and issubclass(maker, BaseAlgorithm):
+        return SB3Agent(algorithm=maker, **settings)
+    if not isinstance(maker, type) or not hasattr(maker, "predict"):
+        raise ValueError(f"An agent must be a class with a predict method; got {maker!r}.")
+    ours = {name: settings.pop(name) for name in ("model", "cost", "budget", "seed") if name in settings}
+    return Foreign(maker=maker, settings=settings, **ours)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class StackedAgent(Agent):
 
     hidden_size: int = 20
     training: Training = field(default_factory=Training)
+    fits_together: ClassVar[bool] = True
 
     def _fit(self, train: Dataset, val: Dataset, progress: Progress) -> None:
         self._fit_all([self], [train], [val], progress)

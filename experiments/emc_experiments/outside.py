@@ -36,6 +36,7 @@ class _Outside(Agent):
     """Decides whole series through the library's own calls. One dial, set on validation, meets the budget."""
 
     library: ClassVar[str]
+    fits_together: ClassVar[bool] = True
     classifiers_: list[Any] = field(init=False, repr=False)
 
     @abstractmethod
