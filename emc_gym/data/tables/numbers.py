@@ -1,7 +1,8 @@
 """Cells as numbers, with a decimal point or a decimal comma."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -32,9 +33,9 @@ def _holds(cells: pa.ChunkedArray, mark: str) -> bool:
     return bool(pc.any(pc.match_substring(cells, mark)).as_py())
 
 
-def _tidy(cells: pa.Array | pa.ChunkedArray, missing: Sequence[str]) -> pa.Array | pa.ChunkedArray:
-    cells = pc.ascii_lower(as_text(cells))
-    return pc.if_else(pc.is_in(cells, pa.array([*NOT_MEASURED, *map(str.lower, missing)])), None, cells)
+def _blanked(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
+    words = [case(word) for word in (*NOT_MEASURED, *missing) for case in (str, str.lower, str.upper, str.title)]
+    return pc.if_else(pc.is_in(cells, pa.array(words)), None, cells)
 
 
 def _swap_marks(cells: pa.Array) -> pa.Array:
@@ -84,28 +85,26 @@ class Numbers:
             cells = pc.if_else(skip, None, cells)
         if pa.types.is_temporal(cells.type):
             table.refuse(name, cells.is_valid().to_numpy(), "is a date or duration, not a number. See --ignore.")
-        try:  # Each way is slower than the one before, and most files need only the first.
-            convert(self._plain, cells, out)
-        except pa.ArrowInvalid:
-            try:
-                convert(lambda chunk: self._plain(_tidy(chunk, missing)), cells, out)
-            except pa.ArrowInvalid:
-                convert(
-                    lambda chunk: chunk.cast(pa.float64()), self._spelt_out(table, name, _tidy(cells, missing)), out
-                )
+        # Each way is slower than the one before, and most files need only the first.
+        for tidy in (lambda x: x, lambda x: _blanked(x, missing), lambda x: _blanked(as_text(x), missing)):
+            with suppress(pa.ArrowInvalid):
+                convert(partial(self._plain, tidy), cells, out)
+                break
+        else:
+            plain = self._spelt_out(table, name, _blanked(pc.ascii_lower(as_text(cells)), missing))
+            convert(lambda chunk: chunk.cast(pa.float64()), plain, out)
         for text in missing:
             with suppress(ValueError):
                 out[out == float(text)] = np.nan
         if max(np.fmax.reduce(out), -np.fmin.reduce(out)) > _LARGEST:
-            table.refuse(
-                name, np.abs(out) > _LARGEST, "is infinite or too large. Leave it blank if it was not measured."
-            )
+            table.refuse(name, np.abs(out) > _LARGEST, "is infinite or too large. Leave it blank if not measured.")
         return out
 
-    def _plain(self, cells: pa.Array) -> pa.Array:
+    def _plain(self, tidy: Callable[[pa.Array], pa.Array], cells: pa.Array) -> pa.Array:
         """Numbers that have no thousands separators. Until the mark is known, only whole ones."""
         if not is_text(cells):
             return cells.cast(pa.float64(), safe=False)
+        cells = tidy(cells)
         return (_swap_marks(cells) if self.mark == "," else cells).cast(pa.float64() if self.mark else pa.int64())
 
     def _spelt_out(self, table: Table, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:

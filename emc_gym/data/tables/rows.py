@@ -117,7 +117,7 @@ class Parser:
         if events and variable is not None:
             values = self.numbers.read(table, events[1], np.empty(len(table)), schema.missing, variable < 0)[:, None]
         else:
-            values = np.empty((len(table), len(schema.variables)), np.float32)
+            values = np.empty((len(table), len(schema.variables)), np.float32, order="F")
             for name, column in zip(schema.variables, values.T, strict=True):
                 self.numbers.read(table, name, column, schema.missing)
         rows = Rows(ids, owner, times, values, variable, table.addresses, table.place)

@@ -143,9 +143,8 @@ class Table:
         return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
 
     def sample(self, name: str, size: int = 2000) -> pa.ChunkedArray:
-        """The text of the first cells in a column that are not empty."""
-        cells = self.column(name)
-        return as_text((cells.drop_null() if cells[:size].null_count else cells)[:size])
+        """The text of some cells from the top of a column, none of them empty."""
+        return as_text(self.column(name)[:50_000].drop_null()[:size])
 
     def distinct(self, name: str) -> tuple[list[str], np.ndarray]:
         """The different texts in a column, sorted, and which of them each row holds."""

@@ -69,10 +69,10 @@ def _blocks(read: Callable[[int], bytes]) -> Iterator[bytes]:
     pending, after_return = b"", False
     while len(pending) <= _BLOCK and (arrived := read(_BLOCK)):
         pending += arrived.removeprefix(b"\n") if after_return else arrived  # A CRLF may come in two parts.
-        end = _after_last_line(pending, len(pending))
-        if (quote := _open_quote(pending[:end])) is not None:
-            end = _after_last_line(pending, quote)
-        block, pending = pending[:end], pending[end:]
+        block = pending[: _after_last_line(pending, len(pending))]
+        if (quote := _open_quote(block)) is not None:
+            block = block[: _after_last_line(block, quote)]
+        pending = pending[len(block) :]
         after_return = block.endswith(b"\r") and not pending
         yield block
     if len(pending) > _BLOCK and _open_quote(pending) is None:

@@ -2,28 +2,30 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 Done = TypeVar("Done")
+_FEW = 4  # Fewer pieces are not worth starting threads for.
 
 
 def each(work: Callable[[Any], Done], pieces: Iterable[Any]) -> list[Done]:
     """Pieces are taken a few at a time, so that those that are made on demand need little memory."""
     pieces, threads = iter(pieces), min(os.cpu_count() or 1, 8)
-    batch = list(islice(pieces, 4 * threads))
-    if len(batch) < 4:
-        return list(map(work, batch))
-    done: list[Done] = []
+    first = list(islice(pieces, _FEW))
+    if len(first) < _FEW:
+        return list(map(work, first))
+    jobs: list[Future[Done]] = []
     with ThreadPoolExecutor(threads) as pool:
-        while batch:
-            done += pool.map(work, batch)
-            batch = list(islice(pieces, 4 * threads))
-    return done
+        for piece in chain(first, pieces):
+            jobs.append(pool.submit(work, piece))
+            if len(jobs) > 2 * threads:
+                jobs[-2 * threads].result()
+        return [job.result() for job in jobs]
 
 
 def convert(work: Callable[[pa.Array], pa.Array], cells: pa.ChunkedArray, out: np.ndarray) -> np.ndarray:

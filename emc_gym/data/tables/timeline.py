@@ -92,6 +92,7 @@ def timelines(rows: Rows, schema: Schema) -> list[Timeline]:
     order, owner = None, rows.owner
     if (owner[1:] < owner[:-1]).any():
         order, owner = by_owner(owner), np.sort(owner)
+        rows = replace(rows, values=np.ascontiguousarray(rows.values))  # Whole rows are quicker to pick.
     firsts = np.unique([0, *owner[::_PART_ROWS], len(rows.ids)]).astype(owner.dtype)
     bounds = np.searchsorted(owner, firsts)
 

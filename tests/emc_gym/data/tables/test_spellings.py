@@ -153,6 +153,11 @@ def test_what_can_be_read_two_ways_needs_an_option(read):
         assert [read(text, decimal=mark).readings.item() for mark in (thousands, decimal)] == [1250, 1.25]
 
 
+def test_columns_with_nothing_in_them_are_missing_throughout(read):
+    readings = read("id;time;x;blank;na\n7;1;0,5;;NA\n").readings
+    np.testing.assert_array_equal(readings, [[0.5, nan, nan]])
+
+
 def test_a_decimal_mark_far_down_is_found(read):
     text = "id;time;x\n" + "".join(f"7;{i};{i}\n" for i in range(3000)) + "7;3000;0,5\n7;3001;1,250\n"
     assert read(text).readings[-3:, 0].tolist() == [2999, 0.5, 1.25]
