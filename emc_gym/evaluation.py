@@ -32,6 +32,7 @@ class Decisions:
 
     Attributes:
         forced: From `EarlyClassifier`: True where the series' end or the horizon halted a label, not the policy.
+        ids: `[N]`, which series each row is, if they came from a table.
     """
 
     labels: np.ndarray
@@ -39,6 +40,7 @@ class Decisions:
     steps: np.ndarray
     horizon: int
     forced: np.ndarray | None = None
+    ids: np.ndarray | None = None
 
     @property
     def halted(self) -> np.ndarray:

@@ -23,6 +23,8 @@ def whole_number(value: Any, name: str, minimum: int = 1) -> int:
 
 def _numbers(values: Any, name: str) -> np.ndarray:
     """`values` as float32, with masked entries as NaN. May share the caller's memory."""
+    if type(values) is np.ndarray and values.dtype == np.float32:
+        return values
     try:
         array = np.ma.asarray(values)
         if array.dtype.kind in "cmM":

@@ -43,9 +43,9 @@ class Problem:
         """Resolve the arguments that `EMCEnv` documents."""
         if split not in SPLITS:
             raise ValueError(f"split must be one of {', '.join(SPLITS)}; got {split!r}.")
-        if not isinstance(dataset, Dataset | str | os.PathLike):
+        if not isinstance(dataset, Dataset | str | os.PathLike) and not hasattr(dataset, "columns"):
             raise TypeError(
-                f"dataset must be a name, a path or an emc_gym.Dataset(X, Y); got a {type(dataset).__name__}."
+                f"dataset must be a name, a path, a DataFrame or an emc_gym.Dataset(X, Y); got {type(dataset)}."
             )
         data = dataset if isinstance(dataset, Dataset) else load(dataset)
         if split != "all" or not isinstance(model, Model):

@@ -4,19 +4,14 @@ import argparse
 import io
 import os
 import sys
-import time
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from emc_experiments.options import BENCHMARK, FITTING, PRICES, READING, SPELLING, add, count, flag, given
 
-if TYPE_CHECKING:
-    from emc_gym import Cost
-
-SUITES = ("paper", "algorithms", "early", "chains", "speed", "files")
+SUITES = ("paper", "algorithms", "early", "libraries", "guarantee", "leaderboard", "chains", "speed", "files")
 _FILES = "CSV, TSV, gzip, Parquet or xlsx files, a folder of them, or a .npz or .npy file"
 
 
@@ -52,19 +47,22 @@ def _parser() -> argparse.ArgumentParser:
     benchmark = command("benchmark", _benchmark, "fit halting policies and score them on the test split")
     option = benchmark.add_argument
     option("--suite", choices=SUITES, help="run a built-in experiment in place of the options below")
-    option("--seeds", type=count, metavar="N", help="run seeds 0 to N-1 (default 1; 5 in a suite)")
+    option("--config", type=Path, metavar="FILE", help="a TOML file of runs, in place of the options below")
+    option("--seeds", type=count, metavar="N", help="run seeds 0 to N-1 (default 1, or as a suite or file says)")
     option("--jobs", type=count, metavar="N", help="processes to use (default 1; all cores in a suite)")
-    option("--out", type=Path, metavar="DIR", help="where the results go (default: a new folder under results/)")
+    option("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://10.0.0.5:8786")
+    option("--out", type=Path, metavar="DIR", help="where results go and resume (default: a folder under results/)")
     add(benchmark, "what to run", BENCHMARK | PRICES)
     add(benchmark, "reading your own files", READING)
+
+    report = command("report", _report, "write a benchmark's results as CSV, Markdown, LaTeX and one HTML page")
+    report.add_argument("folder", type=Path, metavar="DIR", help="the --out folder of a benchmark")
     return parser
 
 
-def _cost(options: argparse.Namespace) -> "Cost":
-    from emc_gym import Cost
-
+def _prices(options: argparse.Namespace) -> dict[str, Any]:
     prices = given(options, PRICES)
-    return Cost(**prices | {name: each[0] for name, each in prices.items() if name != "delay" and len(each) == 1})
+    return prices | {name: each[0] for name, each in prices.items() if name != "delay" and len(each) == 1}
 
 
 def _check_out(out: Path, inputs: Sequence[Any]) -> None:
@@ -77,9 +75,10 @@ def _check_out(out: Path, inputs: Sequence[Any]) -> None:
 
 def _train(options: argparse.Namespace) -> None:
     from emc_experiments.train import train
+    from emc_gym import Cost
 
     _check_out(options.out, [*options.readings, options.labels])
-    settings = given(options, FITTING) | {"cost": _cost(options)}
+    settings = given(options, FITTING) | {"cost": Cost(**_prices(options))}
     for part in train(options.readings, given(options, READING), options.out, options.seed, **settings):
         print(part, end="\n\n", flush=True)
 
@@ -97,39 +96,36 @@ def _predict(options: argparse.Namespace) -> None:
 
 
 def _benchmark(options: argparse.Namespace) -> None:
-    if options.suite and (own := list(given(options, BENCHMARK | PRICES | READING))):
-        options.parser.error(f"a suite sets its own {flag(own[0])}; leave out one or the other")
-    out = options.out or Path("results", f"{time.strftime('%Y-%m-%d-%H%M%S')}-{os.getpid()}")
-    try:
-        report = _report(options, out)
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt(f"; any finished results are in {out}") from None
+    own = [*given(options, BENCHMARK | PRICES | READING), *(["config"] if options.suite and options.config else [])]
+    if own and (options.suite or options.config):
+        kind = "suite" if options.suite else "file"
+        options.parser.error(f"a {kind} sets its own {flag(own[0])}; leave out one or the other")
+    if options.jobs and options.scheduler:
+        options.parser.error("the cluster's workers take the place of --jobs; leave out one or the other")
+    sys.path.append(os.getcwd())  # For --agents my_module:MyAgent.
 
-    from emc_experiments.results import write_text
+    from emc_experiments import benchmark, plan
 
-    write_text(out / "report.md", report + "\n")
-    print(f"{report}\n\nResults are in {out}")
-
-
-def _report(options: argparse.Namespace, out: Path) -> str:
     if options.suite:
-        suite = import_module(f"emc_experiments.suites.{options.suite}")
-        return suite.run(seeds=range(options.seeds or 5), workers=options.jobs or -1, out=out)
+        benchmark.run_suite(options.suite, options.seeds, options.out, options.jobs or -1, options.scheduler)
+    else:
+        runs = plan.read_plan(options.config) if options.config else [_run_of_flags(options)]
+        benchmark.run_plan(runs, options.seeds, options.out, options.jobs or 1, options.scheduler)
 
-    from emc_experiments.benchmark import benchmark
 
-    return benchmark(
-        dataset=options.dataset or ["evidence"],
-        reading=given(options, READING),
-        agents=options.agents,
-        model=options.model or "lstm",
-        cost=_cost(options),
-        budgets=list(dict.fromkeys(options.budget or [])),
-        seeds=range(options.seeds or 1),
-        grouped=not options.ungrouped,
-        workers=options.jobs or 1,
-        out=out,
-    )
+def _run_of_flags(options: argparse.Namespace) -> dict[str, Any]:
+    files = options.dataset or ["evidence"]
+    several = len(files) == 1 and not Path(files[0]).expanduser().exists()
+    sources = [[name.strip()] for name in files[0].split(",")] if several else [files]
+    run = {"agents": options.agents, "models": options.model, "budgets": options.budget, "costs": [_prices(options)]}
+    run["datasets"] = [{"source": source} | given(options, READING) for source in sources]
+    return {key: value for key, value in run.items() if value} | {"grouped": not options.ungrouped}
+
+
+def _report(options: argparse.Namespace) -> None:
+    from emc_experiments.report import write_report
+
+    print(f"{write_report(options.folder)}\n\nThe page is {options.folder / 'report.html'}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -62,12 +62,15 @@ FITTING: Options = {
     "model": {"help": "for agents that take one: ensemble (default), forest or lstm"},
 }
 BENCHMARK: Options = {
-    "dataset": {"nargs": "+", "help": "evidence (default), cascade, har, extrasensory, icu, or your own files"},
+    "dataset": {
+        "nargs": "+",
+        "help": "evidence (default), cascade, har, extrasensory, icu, several of these with commas, or your own files",
+    },
     "agents": {
         "type": listed(str),
-        "help": "default: fixed,threshold,threshold-per-label,rhc,ppo and, if known, optimal",
+        "help": "default: fixed,threshold,threshold-per-label,rhc,ppo and, if known, optimal; or my_module:MyAgent",
     },
-    "model": {"help": "for agents that take one: lstm (default), ensemble, forest, lstm-untrained or bayes"},
+    "model": {"type": listed(str), "help": "for agents that take one, such as lstm,ensemble (default: their own)"},
     "budget": {"type": listed(float), "help": "the mean earliness wanted, such as 0.2,0.4; replaces --delay"},
     "ungrouped": _FLAG | {"help": "let a group's series fall on both sides of the split"},
 }

@@ -4,7 +4,7 @@ import csv
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ from emc_gym.metrics import METRIC_TITLES, mean_of_known
 
 FORMAT_VERSION = 1
 SCORE_TITLES = {"cost": "Cost", "earliness": "Earliness", **METRIC_TITLES, "gap_closed": "Gap closed"}
+MORE_SCORE_TITLES = {"error_cost": "Error cost", "regret": "Regret"}
+_DEFAULT_PRICES = {"miss": 1, "false_alarm": 1, "delay": 0.3}
 _NAMING_FIELDS = ("dataset", "agent", "model", "tag", "budget", "lam")
 
 
@@ -33,6 +35,43 @@ class Row:
     cpu_seconds: float
     notes: list[str]
     curve: list[list[float]]
+    # Files of release 0.1 lack the rest.
+    settings: dict[str, Any] = field(default_factory=dict)
+    prices: dict[str, Any] = field(default_factory=dict)
+    grouped: bool = True
+    is_bound: bool = False
+    model_cpu_seconds: float = 0.0
+    env_steps: int | None = None
+    halting: dict[str, list[float]] = field(default_factory=dict)
+    data_sha256: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def error(self) -> float:
+        """The cost without its delay."""
+        return self.scores.get("error_cost", self.scores["hamming_loss"])
+
+    @property
+    def problem(self) -> str:
+        """Names what must be equal before two rows can be compared."""
+        prices = {name: price for name, price in self.prices.items() if price != _DEFAULT_PRICES[name]}
+        return ", ".join([self.dataset, *_listed(prices), *([] if self.grouped else ["ungrouped"])])
+
+    @property
+    def policy(self) -> str:
+        """Names the agent and all its settings but the model and the budget."""
+        details = [*_listed(self.settings | ({"lam": self.lam} if self.lam else {})), self.tag, "bound" * self.is_bound]
+        return f"{self.agent} ({', '.join(filter(None, details))})" if any(details) else self.agent
+
+    @property
+    def contestant(self) -> str:
+        return self.policy if self.model == "own" else f"{self.policy} + {self.model}"
+
+
+def _listed(settings: dict[str, Any]) -> list[str]:
+    return [
+        f"{name}={f'{v:g}' if isinstance(v, float) else json.dumps(v, default=str)}" for name, v in settings.items()
+    ]
 
 
 class Summary(list[Row]):
@@ -58,22 +97,47 @@ def summarise(rows: Iterable[Row], **wanted: Any) -> list[Summary]:
     groups: dict[tuple[Any, ...], Summary] = defaultdict(Summary)
     for row in rows:
         if all(getattr(row, name) == value for name, value in wanted.items()):
-            groups[tuple(getattr(row, name) for name in _NAMING_FIELDS)].append(row)
+            groups[row.problem, row.contestant, row.budget].append(row)
     return list(groups.values())
 
 
-def save_results(rows: Sequence[Row], settings: dict[str, Any], folder: Path) -> None:
-    records = [asdict(row) for row in rows]
-    for record in records:  # JSON has no NaN.
-        record["scores"] = {name: None if np.isnan(value) else value for name, value in record["scores"].items()}
-    document = {"format": FORMAT_VERSION, "settings": settings, "rows": records}
-    write_text(folder / "results.json", json.dumps(document, indent=1, allow_nan=False) + "\n")
+def write_rows(rows: Sequence[Row], settings: dict[str, Any], path: Path) -> None:
+    document = {"format": FORMAT_VERSION, "settings": settings, "rows": list(map(_record, rows))}
+    write_text(path, json.dumps(document, allow_nan=False, default=str) + "\n")
 
-    with atomic(folder / "results.csv") as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, [*_NAMING_FIELDS, "seed", *SCORE_TITLES, "cpu_seconds"], extrasaction="ignore")
-        writer.writeheader()
-        for record in records:
-            writer.writerow(record | record["scores"] | {"dataset": spreadsheet_text(record["dataset"])})
+
+def read_rows(path: Path) -> list[Row]:
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] <= FORMAT_VERSION:
+            # Release 0.1 kept the cost among the settings of the whole run.
+            shared = {"prices": document["settings"].get("cost", {})}
+            scores = (
+                {name: np.nan if v is None else v for name, v in row["scores"].items()} for row in document["rows"]
+            )
+            return [Row(**shared | row | {"scores": each}) for row, each in zip(document["rows"], scores, strict=True)]
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"{path} holds no results of emc-gym, or is damaged ({error}).") from None
+    raise ValueError(f"{path} has format {document['format']}, but this emc-gym reads {FORMAT_VERSION}. Upgrade it.")
+
+
+def save_results(rows: Sequence[Row], settings: dict[str, Any], folder: Path) -> None:
+    write_rows(rows, settings, folder / "results.json")
+    header = [*_NAMING_FIELDS, "seed", *SCORE_TITLES, "cpu_seconds", *MORE_SCORE_TITLES]
+    header += ["model_cpu_seconds", "env_steps", "problem", "policy", "data_sha256"]
+    records = (_record(row) | _record(row)["scores"] | {"problem": row.problem, "policy": row.policy} for row in rows)
+    write_csv(folder / "results.csv", [header, *([record.get(name) for name in header] for record in records)])
+
+
+def _record(row: Row) -> dict[str, Any]:
+    return vars(row) | {
+        "scores": {name: None if np.isnan(v) else v for name, v in row.scores.items()}
+    }  # JSON has no NaN.
+
+
+def write_csv(path: Path, lines: Iterable[Sequence[Any]]) -> None:
+    with atomic(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([spreadsheet_text(v) if isinstance(v, str) else v for v in line] for line in lines)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -12,6 +12,13 @@ def markdown_table(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
+def by_problem(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.problem, []).append(row)
+    return groups
+
+
 def scores_table(rows: Sequence[Row]) -> str:
     """One line for each agent and budget, with the earliness asked for beside the one reached."""
     budgets = any(row.budget is not None for row in rows)
@@ -20,7 +27,7 @@ def scores_table(rows: Sequence[Row]) -> str:
     body = []
     for summary in summarise(rows):
         first = summary[0]
-        body.append([first.agent, first.model, *map(summary.text, scores)])
+        body.append([first.policy, first.model, *map(summary.text, scores)])
         if budgets:
             body[-1].insert(3, "–" if first.budget is None else f"{first.budget:g}")
     if budgets:

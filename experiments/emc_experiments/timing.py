@@ -27,17 +27,26 @@ class Comparison:
 
 
 def time_together(*calls: Callable[[], object], rounds: int = 7, seconds: float = 0.1) -> list[float]:
-    """The median seconds per call of each. They take turns, so that drift touches all alike."""
+    """The median seconds per call of each. They take turns, so that drift touches all alike.
+
+    With `rounds=0` the warm-up itself is the measure, which suits calls that take seconds.
+    """
     with one_thread(), threadpool_limits(1):
-        repeats = []
+        repeats, warm_up = [], []
         for call in calls:
             count, start = 0, time.perf_counter()
             while time.perf_counter() - start < seconds:
                 call()
                 count += 1
             repeats.append(count)
+            warm_up.append((time.perf_counter() - start) / count)
         timings = [[_time(call, count) for call, count in zip(calls, repeats, strict=True)] for _ in range(rounds)]
-    return [median(column) for column in zip(*timings, strict=True)]
+    return [median(column) for column in zip(*timings, strict=True)] or warm_up
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1e6, "µs") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
+    return f"{seconds * scale:.{0 if seconds * scale >= 100 else 1}f} {unit}"
 
 
 def _time(call: Callable[[], object], count: int) -> float:

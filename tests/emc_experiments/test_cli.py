@@ -8,7 +8,6 @@ import pytest
 from matplotlib.image import imread
 
 from emc_agents import Threshold
-from emc_experiments import runs
 from emc_experiments.cli import main
 
 
@@ -29,7 +28,8 @@ def test_it_prints_and_writes_the_test_scores(file, ragged, score, tmp_path, cap
     train, val, test = ragged.split(1)
     expected = score(Threshold(seed=1).fit(train, val), test)
     assert rows[-1]["scores"] == pytest.approx(
-        {"cost": expected.cost, "earliness": expected.earliness} | expected.metrics
+        {"cost": expected.cost, "earliness": expected.earliness, "error_cost": expected.metrics["hamming_loss"]}
+        | expected.metrics
     )
 
     printed = capsys.readouterr()
@@ -87,17 +87,6 @@ def test_bad_options_fail_in_one_line_before_any_training(file, tmp_path, capsys
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not (tmp_path / "out").exists()
-
-
-def test_an_interruption_keeps_the_finished_agents(file, tmp_path, monkeypatch):
-    def run_job(job, progress, original=runs.run_job):
-        if job.agent == "rhc":
-            raise KeyboardInterrupt
-        return original(job, progress)
-
-    monkeypatch.setattr(runs, "run_job", run_job)
-    assert main(["benchmark", "--dataset", str(file), "--agents", "fixed,rhc", "--out", str(tmp_path)]) == 130
-    assert [row["agent"] for row in json.loads((tmp_path / "results.json").read_text())["rows"]] == ["fixed"]
 
 
 def test_a_suite_refuses_options_that_it_would_ignore(capsys):

@@ -20,6 +20,7 @@ from emc_agents.registry import make_agent
 from emc_gym import Cost, Dataset, Decisions, metrics, models, storage
 from emc_gym.cost import check_cost
 from emc_gym.data.checks import whole_number
+from emc_gym.data.matching import with_labels
 from emc_gym.models.named import CROSS_FITTED
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ _BATCH = 2048
 class EarlyClassifier(ClassifierMixin, BaseEstimator):
     """Decides each label of a series as early as the evidence allows.
 
-    `X` is `[N, T, M]`, a list of N arrays `[T_i, M]`, or a `Dataset`. NaN means not measured in `X`, unknown in `Y`.
+    `X` is `[N, T, M]`, a list of N arrays `[T_i, M]`, a `Dataset` or a DataFrame.
+    NaN means not measured in `X`, unknown in `Y`.
 
     Args:
         agent: The halting policy: a name in `AGENTS`, or an unfitted `Agent` with settings of its own.
@@ -99,7 +101,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
 
         self.agent_, self.certificate_, self.horizon_ = agent, certificate, agent.model_.horizon
         self.label_names_, self.feature_names_ = train.label_names, train.feature_names
-        self.n_features_in_, self.schema_ = train.n_features, getattr(train, "schema", None)
+        self.n_features_in_, self.schema_ = train.n_features, train.schema
         # scikit-learn takes two classes for one binary target, and then keeps only a second column of probabilities.
         self.classes_ = np.tile([0, 1], (train.n_labels, 1)) if train.n_labels <= 2 else np.arange(train.n_labels)
         return self
@@ -111,13 +113,13 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             ongoing: The series have not ended, so one short of the horizon leaves its open labels undecided.
         """
         check_is_fitted(self)
-        data = inputs.unlabelled(X, self)
+        data = inputs.unlabelled(X, self, ongoing)
         batches = (data.subset(slice(start, start + _BATCH)) for start in range(0, len(data), _BATCH))
         parts = [self.stream(len(batch)).replay(batch, ongoing) for batch in batches]
         labels, proba, steps, forced = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "proba", "steps", "forced")
         )
-        return Decisions(labels, proba, steps, self.horizon_, forced)
+        return Decisions(labels, proba, steps, self.horizon_, forced, data.ids)
 
     def predict(self, X: Any) -> np.ndarray:
         """`[N, L]` of 0 and 1, as locked at each label's halt."""
@@ -130,7 +132,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         """1 − the mean cost of the known labels; under a budget or a guarantee, without the delay."""
         check_is_fitted(self)
-        data, cost = inputs.labelled(X, y), self.agent_.cost
+        data = with_labels(inputs.labelled(X, y, like=self.schema_), self.label_names_)
+        cost = self.agent_.cost
         decisions = self.decide(data)
         if data.Y.shape != decisions.labels.shape:
             raise ValueError(f"Y has {data.n_labels} labels, but the classifier has {len(self.label_names_)}.")

@@ -1,6 +1,5 @@
 """Turns what a caller gives the estimator into data sets and readings. Whatever has names is matched by them."""
 
-import copy
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -36,7 +35,7 @@ def labelled(X: Any, Y: Any, groups: Any = None, horizon: int | None = None, lik
         return _from_arrays(X, Y, groups=groups, horizon=horizon, label_names=_names(Y))
     if Y is not None:
         raise ValueError("A Dataset holds its own labels, so leave Y out.")
-    data = copy.copy(X).subset()
+    data = X.subset()
     if groups is not None:
         data.groups = checks.group_ids(groups, len(data))
     if horizon is not None:

@@ -130,7 +130,7 @@ class SB3Agent(HazardAgent, AnyModelAgent):
     @property
     def _co_trains(self) -> bool:
         on_policy = not issubclass(find_algorithm(self.algorithm).load(), OffPolicyAlgorithm)
-        is_lstm = self.model.startswith("lstm") if isinstance(self.model, str) else isinstance(self.model, LSTM)
+        is_lstm = "lstm" in self.model if isinstance(self.model, str) else isinstance(self.model, LSTM)
         return self.mode == "co-trained" or (self.mode is None and on_policy and is_lstm)
 
     def _parts(self, train: Dataset) -> list[Dataset]:

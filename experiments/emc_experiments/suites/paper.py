@@ -1,58 +1,22 @@
-"""The experiments of the RHC paper, by the protocol of its section 4.3."""
+"""The report of paper.toml: our results beside the published ones."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from emc_experiments import plots
-from emc_experiments.benchmark import collect
 from emc_experiments.results import SCORE_TITLES, Row, summarise
-from emc_experiments.runs import Job
 from emc_experiments.suites.published import BUDGETS, METHODS, PUBLISHED
 from emc_experiments.tables import markdown_table
-from emc_gym import Cost, Dataset, load
+from emc_gym import Dataset, load
 from emc_gym.metrics import PAPER_METRIC_TITLES
 
 TITLES = {"har": "HAR", "extrasensory": "ExtraSensory"}
-LAMBDAS = (0.0, 1e-5, 3e-5, 1e-4, 2e-4, 4e-4, 1e-3, 2e-3, 4e-3, 1e-2, 3e-2)
 TOLERANCE = 0.02
-_CASCADE_BUDGET = 0.4
 
 
-def run(seeds: Sequence[int], workers: int, out: Path) -> str:
-    data = {name: load(name) for name in TITLES}
-    rows = collect(jobs(data, load("cascade"), seeds), workers, {"suite": "paper"}, out)
+def report(rows: Sequence[Row], out: Path) -> str:
     _plot_sweep(rows, out / "figure4-lambda.png")
-    _plot_balance(data, out / "figures5-6-labels.png")
-    return report(rows)
-
-
-def jobs(data: dict[str, Dataset], cascade: Dataset, seeds: Sequence[int]) -> list[Job]:
-    budgets = [{"budget": budget} for budget in BUDGETS]
-    sweep = [{"lam": lam} for lam in LAMBDAS]
-    unmasked = [variant | {"reads_mask": False} for variant in budgets]
-    found = [
-        Job(name, series, method, seeds, budgets, grouped=False)
-        for method in sorted(METHODS)  # EARLIEST, the slowest, starts early.
-        for name, series in data.items()
-    ]
-    for reads_mask, tag in ((True, ""), (False, "no mask")):
-        found.append(
-            Job(
-                "cascade",
-                cascade,
-                "rhc",
-                seeds,
-                [{"budget": _CASCADE_BUDGET, "reads_mask": reads_mask}],
-                tag=tag,
-            )
-        )
-    for name, series in data.items():
-        found.append(Job(name, series, "rhc", seeds, sweep, cost=Cost(delay=0), grouped=False, tag="sweep"))
-        found.append(Job(name, series, "rhc", seeds, unmasked, grouped=False, tag="no mask"))
-    return [*found, Job("har", data["har"], "rhc", seeds, budgets, tag="subjects apart")]
-
-
-def report(rows: Sequence[Row]) -> str:
+    _plot_balance({name: load(name) for name in TITLES}, out / "figures5-6-labels.png")
     sections = []
     for number, (dataset, title) in enumerate(TITLES.items(), start=2):
         sections += [f"### Table {number}: {title}, ours (published)", _comparison(rows, dataset)]
@@ -110,7 +74,7 @@ def _plot_sweep(rows: Sequence[Row], path: Path) -> None:
                 [point.spread(score) for point in points],
             )
             axes.errorbar([point[0].lam for point in points], means, spreads, marker="o", elinewidth=0.6)
-            axes.set_xscale("symlog", linthresh=LAMBDAS[1], linscale=0.6)
+            axes.set_xscale("symlog", linthresh=points[1][0].lam, linscale=0.6)
             axes.xaxis.set_major_formatter(lambda lam, _: f"{lam:g}")
             axes.set(title=TITLES[dataset], xlabel="λ", ylabel=SCORE_TITLES[score])
 

@@ -1,0 +1,192 @@
+"""A cell of a benchmark: fit an agent, and score it on the test split."""
+
+import hashlib
+import inspect
+import json
+import platform
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from emc_agents import Agent, Fixed, Optimal, make_agent
+from emc_agents.base import AnyModelAgent
+from emc_agents.optimal import best_fixed_step, has_optimum
+from emc_experiments.results import Row
+from emc_gym import Cost, Dataset, Decisions, Model
+from emc_gym.data import Split
+from emc_gym.envs import Problem
+from emc_gym.evaluation import mean_cost, play, score
+from emc_gym.metrics import mean_of_known
+from emc_gym.models import named
+from emc_gym.models.threads import one_thread
+
+FRESH_SERIES = 20_000
+_HALTING_BINS = 20
+_LIBRARIES = ("emc-gym", "gymnasium", "numpy", "scikit-learn", "scipy", "stable-baselines3", "torch")
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def build_agent(name: str, settings: dict[str, Any]) -> Agent:
+    try:
+        return make_agent(name, **settings)
+    except TypeError as error:
+        raise ValueError(f"Cannot make the agent {name!r}: {error}.") from None
+
+
+@dataclass(frozen=True)
+class SharedModel:
+    """A named model that cells need. It is trained once, wherever they run."""
+
+    name: str
+    train: Dataset
+    val: Dataset
+    seed: int
+
+    @cached_property
+    def key(self) -> tuple[object, ...]:
+        return named.cache_key(self.name, self.train, self.val, self.seed)
+
+    def fit(self) -> tuple[Model, float]:
+        """The model, and its CPU seconds."""
+        with one_thread(), threadpool_limits(1):
+            start = time.process_time()
+            return named.MODELS[self.name](self.train, self.val, self.seed), time.process_time() - start
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One agent on one data set: one seed and variant, or several that train as a stack.
+
+    Attributes:
+        variants: The agent's settings, such as `{"budget": 0.2}`.
+        model: For agents that take one.
+        tag: Tells apart cells that differ in a way that the other fields do not name.
+    """
+
+    dataset: str
+    data: Dataset
+    agent: str
+    seeds: Sequence[int]
+    variants: Sequence[dict[str, Any]] = field(default_factory=lambda: [{}])
+    model: str | None = None
+    cost: Cost = field(default_factory=Cost)
+    grouped: bool = True
+    tag: str = ""
+
+    def __str__(self) -> str:
+        variants = (f"{name}={value}" for variant in self.variants[:1] for name, value in variant.items())
+        seeds = f"seed {', '.join(map(str, self.seeds))}"
+        return " ".join(filter(None, [self.dataset, self.agent, self.model, self.tag, *variants, seeds]))
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of all that decides the result, the source of a user's own agent included."""
+        groups = None if self.data.groups is None else self.data.groups.tolist()
+        source = agent_file(self.agent)
+        facts = {name: getattr(self, name) for name in ("dataset", "agent", "seeds", "variants", "model", "tag")}
+        facts |= {"cost": asdict(self.cost), "grouped": self.grouped, "versions": versions()}
+        facts |= {
+            "data": (self.data.fingerprint, groups, self.data.label_names),
+            "code": source and source.read_bytes(),
+        }
+        return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+    def members(self) -> list[tuple[Agent, Split]]:
+        """The unfitted agents, checked. A seed fixes both the split and the agent."""
+        splits = {seed: self.data.split(seed, grouped=self.grouped) for seed in self.seeds}
+        members = []
+        for variant in self.variants:
+            for seed, split in splits.items():
+                agent = build_agent(self.agent, {"cost": self.cost, "seed": seed} | variant)
+                if isinstance(agent, AnyModelAgent) and self.model:
+                    agent.model = self.model
+                agent.check(split.train, split.val)
+                members.append((agent, split))
+        return members
+
+    def shared_model(self) -> SharedModel | None:
+        (agent, (train, val, _)), *others = self.members()
+        if others or not isinstance(agent, AnyModelAgent) or not isinstance(agent.model, str):
+            return None
+        return SharedModel(agent.model, agent.model_series(train), val, agent.seed)
+
+    def run(self, model: Model | None = None, model_seconds: float = 0.0) -> list[Row]:
+        """`model` is the `shared_model`, if that is already trained."""
+        if model is not None and (shared := self.shared_model()):
+            named.remember(shared.key, model)
+        agents, splits = zip(*self.members(), strict=True)
+        with one_thread(), threadpool_limits(1):
+            start = time.process_time()
+            type(agents[0]).fit_together(agents, [s.train for s in splits], [s.val for s in splits])
+            seconds = (time.process_time() - start) / len(agents), model_seconds
+            variants = (variant for variant in self.variants for _ in self.seeds)
+            return [self._row(a, v, s.test, *seconds) for a, v, s in zip(agents, variants, splits, strict=True)]
+
+    def _row(self, agent: Agent, variant: dict[str, Any], test: Dataset, seconds: float, model_seconds: float) -> Row:
+        if test.task is not None:  # The seed sequence's child never repeats the series that were trained on.
+            test = test.task.sample(FRESH_SERIES, np.random.SeedSequence(agent.seed).spawn(1)[0])
+        problem = Problem(test, agent.model_, agent.cost)
+        result = score(play(agent, problem), problem)
+        error = mean_of_known(agent.cost.error(result.decisions.labels, test.Y))
+        scores = {"cost": result.cost, "earliness": result.earliness} | result.metrics | {"error_cost": error}
+        if has_optimum(test) and agent.budget is None:
+            scores |= _against_the_optimum(result.cost, test, agent.cost)
+        curve = [list(checkpoint) for checkpoint in getattr(agent, "history_", [])]
+        return Row(
+            dataset=self.dataset,
+            agent=self.agent,
+            model=self.model or ("bayes" if isinstance(agent, Optimal) else "own"),
+            tag=self.tag,
+            budget=agent.budget,
+            lam=getattr(agent, "lam", None),
+            seed=agent.seed,
+            scores=scores,
+            cpu_seconds=seconds,
+            notes=list(result.notes),
+            curve=curve,
+            settings={name: value for name, value in variant.items() if name not in ("budget", "lam")},
+            prices=asdict(self.cost),
+            grouped=self.grouped or self.data.groups is None,
+            is_bound=agent.is_bound,
+            model_cpu_seconds=model_seconds,
+            env_steps=int(result.decisions.steps.max(1).sum() + (curve[-1][0] if curve else 0)),
+            halting=dict(zip(test.label_names, _halting_shares(result.decisions).tolist(), strict=True)),
+            data_sha256=self.data.fingerprint,
+            versions=versions(),
+        )
+
+
+def agent_file(name: str) -> Path | None:
+    """The source of an agent that is given by import path."""
+    source = inspect.getsourcefile(resolve_name(name.partition(":")[0])) if ":" in name else None
+    return Path(source) if source else None
+
+
+def _halting_shares(decisions: Decisions) -> np.ndarray:
+    """The share of series that halt in each of at most 20 equal parts of the horizon, `[L, parts]`."""
+    parts = min(_HALTING_BINS, decisions.horizon)
+    part = -(-decisions.steps * parts // decisions.horizon) - 1
+    return (np.array([np.bincount(column, minlength=parts) for column in part.T]) / len(part)).round(4)
+
+
+def _against_the_optimum(reached: float, series: Dataset, cost: Cost) -> dict[str, float]:
+    """With the optimal policy and the best fixed step on the exact posterior, and on these same series."""
+    assert series.task is not None
+    optimal, fixed = Optimal(cost=cost).fit(series, series), Fixed(cost=cost)
+    fixed.model_, fixed.level_ = optimal.model_, np.array([best_fixed_step(series.task, cost)[0]])
+    problem = Problem(series, optimal.model_, cost)
+    fixed_cost, optimal_cost = (mean_cost(play(agent, problem), problem) for agent in (fixed, optimal))
+    gap = (fixed_cost - reached) / (fixed_cost - optimal_cost) if fixed_cost > optimal_cost else np.nan
+    return {"gap_closed": gap, "regret": reached - optimal_cost}

@@ -1,0 +1,193 @@
+"""Plans, users' own agents, resuming, failures and clusters."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from emc_experiments.cli import main
+from emc_gym.models import MODELS
+
+AGENTS = """
+import os, pathlib, time
+import numpy as np
+from emc_agents import Threshold
+
+class AtStep:
+    def __init__(self, layout, model, step=2):
+        self.time, self.when, self.n_labels = layout.time, step / model.horizon, model.n_labels
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return np.repeat(observation[:, self.time] >= self.when - 1e-6, self.n_labels, axis=1), state
+
+class Broken(Threshold):
+    def _fit(self, *arguments):
+        raise RuntimeError("no luck")
+
+class Slow(Threshold):
+    def _fit(self, *arguments):
+        pathlib.Path(os.environ["STARTS"], f"{self.seed}-{os.getpid()}").touch()
+        time.sleep(0.4)
+        super()._fit(*arguments)
+"""
+COMMAND = [
+    sys.executable,
+    "-P",
+    "-c",
+    "import sys; from emc_experiments.cli import main; sys.exit(main())",
+    "benchmark",
+]
+SLOW = ["--dataset", "data.npz", "--agents", "mine:Slow", "--model", "lstm-untrained", "--seeds", "6"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, ragged, monkeypatch):
+    np.savez(tmp_path / "data.npz", X=ragged.X, Y=ragged.Y, lengths=ragged.lengths)
+    (tmp_path / "mine.py").write_text(AGENTS)
+    (tmp_path / "starts").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("STARTS", str(tmp_path / "starts"))
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield tmp_path
+    sys.modules.pop("mine", None)
+
+
+def rows_in(folder):
+    return json.loads((folder / "results.json").read_text())["rows"]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def test_a_file_describes_the_product_of_its_lists(folder, ragged):
+    (folder / "plans").mkdir()
+    (folder / "plans/plan.toml").write_text("""
+        datasets = ["../data.npz", {source = "evidence", name = "tiny", n_series = 40, length = 4}]
+        models = ["lstm-untrained"]
+        seeds = [3, 5]
+        [[run]]
+        agents = ["fixed", "threshold"]
+        budgets = [0.3, 0.5]
+        costs = [{}, {miss = 4}]
+        [[run]]
+        agents = ["mine:AtStep"]
+        settings = [{step = 1}, {step = 3}]
+    """)
+    assert main(["benchmark", "--config", "plans/plan.toml", "--out", "out"]) == 0
+    rows = rows_in(folder / "out")
+    assert len(rows) == 2 * 2 * (8 + 2)
+    (row,) = (r for r in rows if (r["dataset"], r["settings"], r["seed"]) == ("data", {"step": 3}, 5))
+    steps = np.minimum(ragged.split(5).test.lengths, 3)
+    assert (row["env_steps"], row["scores"]["earliness"]) == (steps.sum(), pytest.approx(steps.mean() / 7))
+    assert (row["data_sha256"], row["versions"]["numpy"]) == (ragged.fingerprint, np.__version__)
+    np.testing.assert_allclose(row["halting"]["label 0"], np.bincount(steps - 1, minlength=7) / 6, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("agents = [", "not valid TOML"),
+        ("agent = ['fixed']", "Unknown key 'agent'"),
+        ("budgets = 0.2", "budgets must be an array"),
+        ("[run]\nseeds = 2", "double brackets"),
+        ("costs = [{mis = 2}]", "no 'mis'"),
+        ("agents = ['fixed']\nsettings = [{depth = 2}]", "Cannot make the agent 'fixed'"),
+        ("agents = ['mine:Absent']", "Cannot import the agent"),
+        ("agents = ['mine:AtStep']\nbudgets = [0.5]", "would ignore the budget"),
+        ("datasets = ['evidence', {source = 'evidence', length = 3}]", "a name of its own"),
+    ],
+)
+def test_a_bad_file_is_refused_in_one_line(text, message, folder, capsys):
+    (folder / "plan.toml").write_text(text)
+    assert main(["benchmark", "--config", "plan.toml"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_only_changed_cells_run_again_and_a_model_trains_once(folder, ragged, monkeypatch):
+    trained = []
+    monkeypatch.setitem(MODELS, "counted", lambda *given: trained.append(given) or MODELS["lstm-untrained"](*given))
+
+    def trainings(*more):
+        trained.clear()
+        arguments = ["--dataset", "data.npz", "--agents", "fixed,threshold,mine:AtStep", "--model", "counted"]
+        assert main(["benchmark", *arguments, "--out", "out", *more]) == 0
+        return len(trained)
+
+    assert [trainings(), trainings(), trainings("--seeds", "3"), trainings("--miss", "2")] == [1, 0, 2, 1]
+    assert len(rows_in(folder / "out")) == 3
+    (folder / "mine.py").write_text(AGENTS + "# Changed.")
+    assert trainings() == 1
+    for change in ({"X": ragged.X + 1}, {"groups": np.arange(60) // 2}):
+        np.savez("data.npz", **{"X": ragged.X, "Y": ragged.Y, "lengths": ragged.lengths} | change)
+        assert [trainings(), trainings()] == [1, 0]
+
+
+def test_a_failing_cell_is_reported_and_the_others_go_on(folder, capsys):
+    arguments = ["--dataset", "data.npz", "--agents", "mine:Broken,fixed", "--model", "lstm-untrained", "--out", "out"]
+    assert main(["benchmark", *arguments]) == 1
+    printed = capsys.readouterr()
+    assert "Failed: data mine:Broken lstm-untrained seed 0: RuntimeError: no luck" in printed.err
+    assert "1 of 2 cells failed" in printed.err
+    assert "| fixed " in printed.out
+    assert "Traceback" in (folder / "out/failures.txt").read_text()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_the_same_command_resumes(name, folder):
+    def finished():
+        return [json.loads(path.read_text())["rows"][0] for path in folder.glob("results/*/cells/*.json")]
+
+    def listen():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    with subprocess.Popen(COMMAND + SLOW, stderr=subprocess.DEVNULL, preexec_fn=listen) as process:
+        wait_for(lambda: len(finished()) >= 2)
+        process.send_signal(getattr(signal, name))
+    before = finished()
+    assert process.returncode != 0
+    assert len(before) < 6
+    assert main(["benchmark", *SLOW]) == 0
+    (out,) = folder.glob("results/*")
+    assert [row["seed"] for row in rows_in(out)] == list(range(6))
+    assert all(row in rows_in(out) and len(list(folder.glob(f"starts/{row['seed']}-*"))) == 1 for row in before)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_serial_results(folder, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("workers")  # They see neither the data nor the agent's module.
+    address, local = elsewhere / "scheduler.json", ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file"]
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *local, address]
+        return subprocess.Popen(command, cwd=elsewhere, stderr=subprocess.DEVNULL)
+
+    processes = [start("scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0")]
+    processes += [
+        start("worker", "--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0") for _ in range(2)
+    ]
+    try:
+        scheduler = wait_for(lambda: address.exists() and address.read_text().endswith("}") and address.read_text())
+        command = [*COMMAND, *SLOW, "--out", "cluster", "--scheduler", json.loads(scheduler)["address"]]
+        processes.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+        victim = int(wait_for(lambda: list(folder.glob("starts/*")))[0].name.split("-")[1])
+        next(worker for worker in processes[1:3] if worker.pid == victim).kill()
+        assert processes[-1].wait(120) == 0
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    assert len(list(folder.glob("starts/*"))) > 6  # The lost cell began again.
+    assert main(["benchmark", *SLOW, "--out", "serial"]) == 0
+    assert [row["scores"] for row in rows_in(folder / "cluster")] == [
+        row["scores"] for row in rows_in(folder / "serial")
+    ]
