@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,13 +40,14 @@ def save(root: object, path: Path) -> None:
         archive.writestr(_DOCUMENT, json.dumps(document, allow_nan=False))
 
 
-def load(path: Path) -> Any:
+def load(path: Path, imports: Iterable[object] = ()) -> Any:
+    """A class is registered on import, so `imports` is advanced while the file names an unknown one."""
     with path.open("rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
                 document = json.loads(archive.read(_DOCUMENT))
                 if document["format"] <= FORMAT_VERSION:
-                    return _Reader(archive).decode(document["root"])
+                    return _Reader(archive, imports).decode(document["root"])
         except Exception as error:  # Damage can surface as any error of zipfile's, zlib's, json's or NumPy's.
             raise ValueError(f"{path} is not a model saved by emc-gym, or is damaged ({error}).") from None
     raise ValueError(f"{path} has format {document['format']}, but this emc-gym reads {FORMAT_VERSION}. Upgrade it.")
@@ -96,8 +97,8 @@ class _Writer:
 
 
 class _Reader:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
+    def __init__(self, archive: zipfile.ZipFile, imports: Iterable[object]) -> None:
+        self._archive, self._imports = archive, iter(imports)
         self._seen: dict[int, object] = {}
 
     def decode(self, encoded: Any) -> Any:
@@ -126,7 +127,7 @@ class _Reader:
             from emc_gym.trusted import load_estimator
 
             return load_estimator(self._archive.read(f"{number}.skops"))
-        if name not in _CLASSES:
+        if name not in _CLASSES and not any(name in _CLASSES for _ in self._imports):
             raise ValueError(f"it holds the unknown type {name!r}")
         instance: object = object.__new__(_CLASSES[name])
         vars(instance).update({attribute: self.decode(item) for attribute, item in attributes.items()})

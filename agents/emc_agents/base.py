@@ -14,7 +14,8 @@ from emc_gym.data.checks import some_known_label, whole_number
 from emc_gym.envs import Layout, Problem
 from emc_gym.evaluation import mean_cost, play
 from emc_gym.models import trained_model
-from emc_gym.models.training import Progress, no_progress
+from emc_gym.models.progress import Progress, no_progress
+from emc_gym.storage import storable
 
 _SEARCH_STEPS = 16
 _BUDGET_TOLERANCE = 0.005
@@ -40,6 +41,10 @@ class Agent(ABC):
     fits_together: ClassVar[bool] = False  # True if `fit_together` is quicker than one fit after another.
     is_bound: ClassVar[bool] = False  # True if it reads the true labels, and so cannot be deployed.
     model_: Model = field(init=False, repr=False)
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("emc_agents."):  # Saved files know our agents by these names.
+            storable(f"agent:{cls.__name__}")(cls)
 
     def fit(self, train: Dataset, val: Dataset, progress: Progress = no_progress) -> Self:
         """Learn from `train`; stop early, tune and meet the budget on `val`."""

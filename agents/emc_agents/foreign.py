@@ -10,7 +10,7 @@ import numpy as np
 from emc_agents.base import AnyModelAgent
 from emc_gym import Dataset, Model
 from emc_gym.envs import EMCEnv
-from emc_gym.models.training import Progress
+from emc_gym.models.progress import Progress
 
 
 @dataclass(kw_only=True, eq=False)

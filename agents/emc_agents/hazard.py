@@ -10,7 +10,7 @@ import numpy as np
 from emc_agents.base import Agent
 from emc_gym import Dataset, Model
 from emc_gym.models.lstm import sigmoid
-from emc_gym.models.training import Progress
+from emc_gym.models.progress import Progress
 
 Memory = tuple[np.ndarray, ...]
 

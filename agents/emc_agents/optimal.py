@@ -12,7 +12,7 @@ from emc_agents.base import Agent
 from emc_gym import Cost, Dataset
 from emc_gym.data import Task
 from emc_gym.models import Bayes
-from emc_gym.models.training import Progress
+from emc_gym.models.progress import Progress
 
 _LOG_ODDS, _SPACING = np.linspace(-16, 16, 6401, retstep=True)
 

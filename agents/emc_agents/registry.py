@@ -15,8 +15,6 @@ from emc_agents.rhc import RHC
 from emc_agents.rules import Fixed, Threshold, ThresholdPerLabel
 from emc_agents.sb3 import ALGORITHMS, SB3Agent
 from emc_agents.stopping import ELECTS, TEASER, Auto, BackwardInduction, Economy, Hindsight, Mori
-from emc_gym.models.training import Training
-from emc_gym.storage import storable
 
 AGENTS: dict[str, Callable[..., Agent]] = {
     "auto": Auto,
@@ -37,10 +35,6 @@ AGENTS: dict[str, Callable[..., Agent]] = {
     "lstm-cc": LSTMCC,
     **{name: partial(SB3Agent, algorithm=name) for name in ALGORITHMS},
 }
-storable("training")(Training)
-for _name, _maker in AGENTS.items():
-    if isinstance(_maker, type):
-        storable(f"agent:{_name}")(_maker)
 
 
 def make_agent(name: str, **settings: Any) -> Agent:

@@ -9,7 +9,7 @@ import numpy as np
 from emc_agents.base import Agent, AnyModelAgent
 from emc_gym import Dataset
 from emc_gym.models import Paths
-from emc_gym.models.training import Progress
+from emc_gym.models.progress import Progress
 
 _CANDIDATES = 200
 _NUDGES = (0, 4, -4, 12, -12, 30, -30, 70, -70)

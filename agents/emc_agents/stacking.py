@@ -10,7 +10,8 @@ import numpy as np
 from emc_agents.base import Agent, part_of
 from emc_gym import Dataset
 from emc_gym.models import LSTM
-from emc_gym.models.training import Learner, Progress, Training, fit_stack
+from emc_gym.models.progress import Progress
+from emc_gym.models.training import Learner, Training, fit_stack
 
 # Past this many hidden-state values in a batch, a stack outgrows the CPU's cache and gains no more.
 _CPU_STACK_VALUES = 750_000

@@ -4,8 +4,7 @@ import numpy as np
 
 from emc_gym.data import Dataset
 from emc_gym.models.fold_forest import cross_fit_forest
-from emc_gym.models.network import PoolingNetworks
-from emc_gym.models.network_training import Disturbance, cross_fit_networks
+from emc_gym.models.network import Disturbance, PoolingNetworks
 from emc_gym.models.summarising import SummarisingModel
 from emc_gym.models.summary import Summary
 from emc_gym.storage import storable
@@ -34,6 +33,8 @@ class Ensemble(SummarisingModel):
     _trained_on = None
 
     def __init__(self, train: Dataset, seed: int = 0, grouped: bool = True) -> None:
+        from emc_gym.models.network_training import cross_fit_networks  # Only training needs torch.
+
         super().__init__(train, Summary(train, filtered=True))
         rng = np.random.default_rng(seed)
         fold = _folds(len(train), train.groups if grouped else None, rng)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.tree import ExtraTreeRegressor
 
 from emc_gym.models.blend import log_odds
 from emc_gym.models.trees import Trees
@@ -47,6 +46,8 @@ def cross_fit_forest(
 
     Each `reached [N, T]` row of `table [N, T, F]` is an example, and a tree learns from a random `rows` of them.
     """
+    from sklearn.tree import ExtraTreeRegressor  # Only training needs it.
+
     filled = np.where(np.isnan(Y), base_rates, Y)
     # With unknown labels a leaf also holds the share that is known, so that the others do not dilute it.
     averaged = np.hstack((np.nan_to_num(Y), ~np.isnan(Y))) if np.isnan(Y).any() else Y

@@ -1,5 +1,6 @@
 """Small networks that encode each checkpoint and pool the codes over time. They step in NumPy."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,15 @@ from emc_gym.storage import storable
 
 WIDTH = 64
 _LIMIT = 5.0
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    """What training adds to the scaled inputs, and the shares of inputs and pooled codes that it hides."""
+
+    noise: float
+    input_dropout: float
+    dropout: float
 
 
 def layer(weights: Any, inputs: Any) -> Any:

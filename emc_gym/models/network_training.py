@@ -1,27 +1,16 @@
 """Trains `PoolingNetworks` as one stack, each member without its own fold."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from emc_gym.models.network import PoolingNetworks, decode, encode
+from emc_gym.models.network import Disturbance, PoolingNetworks, decode, encode
 from emc_gym.models.threads import one_thread
 
 _BATCH, _DECODED_STEPS = 32, 12
 _LEARNING_RATE, _WEIGHT_DECAY, _WARM_UP, _AVERAGING = 1e-2, 0.1, 20, 4
 _CHECKS, _PATIENCE, _CHECKED_SERIES = 10, 3, 256
 _TEMPERATURES = torch.tensor([0.35, 0.5, 0.7, 1.0, 1.4])
-
-
-@dataclass(frozen=True)
-class Disturbance:
-    """What training adds to the scaled inputs, and the shares of inputs and pooled codes that it hides."""
-
-    noise: float
-    input_dropout: float
-    dropout: float
 
 
 def forward(weights: list[Tensor], inputs: Tensor, at: Tensor, kept: Tensor | None = None) -> Tensor:

@@ -1,7 +1,7 @@
 """The training loop that every stack shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,20 +12,16 @@ from emc_gym.data import Dataset
 from emc_gym.data.checks import whole_number
 from emc_gym.models.feed import Batch, Feed
 from emc_gym.models.lstm import LSTM
+from emc_gym.models.progress import Progress, no_progress
 from emc_gym.models.stack import LSTMStack
 from emc_gym.models.threads import one_thread
+from emc_gym.storage import storable
 
 # The weights that are validated and kept are an average over about the last tenth of the updates.
 _AVERAGING = 10
 
-Progress = Callable[[float], object]
-"""Called with the share of the work that is done, from 0 to 1."""
 
-
-def no_progress(share: float) -> None:
-    pass
-
-
+@storable("training")
 @dataclass(frozen=True)
 class Training:
     """How a stack is optimised.

@@ -17,7 +17,7 @@ from emc_gym import Dataset
 from emc_gym.envs import Problem
 from emc_gym.metrics import has_both_classes
 from emc_gym.models import LSTM
-from emc_gym.models.training import Progress
+from emc_gym.models.progress import Progress
 
 
 def _statistics(X: Any, time_axis: int) -> np.ndarray:

@@ -15,10 +15,10 @@ from emc_gym import Dataset, Model
 from emc_gym.models import LSTM
 from emc_gym.models.feed import Batch
 from emc_gym.models.lstm import transition
+from emc_gym.models.progress import Progress
 from emc_gym.models.stack import affine, stacked, tanh
 from emc_gym.models.supervised import cross_entropy
 from emc_gym.models.threads import one_thread
-from emc_gym.models.training import Progress
 from emc_gym.storage import storable
 
 

@@ -13,7 +13,8 @@ from emc_agents.rules import FixedRule, LevelRule, ThresholdRule
 from emc_agents.stacking import StackedAgent, fit_in_stacks
 from emc_gym import Dataset, Model
 from emc_gym.models import LSTM
-from emc_gym.models.training import Progress, Training
+from emc_gym.models.progress import Progress
+from emc_gym.models.training import Training
 from emc_gym.storage import storable
 
 

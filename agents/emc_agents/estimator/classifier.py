@@ -3,6 +3,7 @@
 import copy
 import os
 import pkgutil
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,11 +13,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+import emc_agents
 from emc_agents import guarantee
 from emc_agents.base import Agent, AnyModelAgent
 from emc_agents.estimator import inputs, splitting
 from emc_agents.estimator.stream import Stream
-from emc_agents.registry import make_agent
 from emc_gym import Cost, Dataset, Decisions, metrics, models, storage
 from emc_gym.cost import check_cost
 from emc_gym.data.checks import whole_number
@@ -168,9 +169,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read what `save` wrote. No code in the file is run."""
-        for module in pkgutil.iter_modules(models.__path__):  # A model's class is registered on import.
-            import_module(f"{models.__name__}.{module.name}")
-        stored = storage.load(Path(path).expanduser())
+        stored = storage.load(Path(path).expanduser(), _imports())
         if not isinstance(stored, cls):
             raise ValueError(f"{path} holds a {type(stored).__name__}, not an EarlyClassifier.")
         return stored
@@ -183,7 +182,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _unfitted_agent(self, train: Dataset) -> Agent:
-        agent = copy.deepcopy(self.agent) if isinstance(self.agent, Agent) else make_agent(self.agent)
+        agent = copy.deepcopy(self.agent) if isinstance(self.agent, Agent) else emc_agents.make_agent(self.agent)
         if agent.is_bound:
             raise ValueError(
                 f"{type(agent).__name__} is a bound that reads the true labels; it cannot decide new series."
@@ -206,3 +205,10 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         if self.random_state is None or isinstance(self.random_state, np.random.RandomState | np.random.Generator):
             return int(np.random.default_rng(self.random_state).integers(2**31))
         return whole_number(self.random_state, "random_state", 0)
+
+
+def _imports() -> Iterator[object]:
+    """Imports the modules whose classes can be stored, one by one, the default's first."""
+    likely = ["emc_agents.stopping", "emc_gym.models.ensemble"]
+    all_models = [f"{models.__name__}.{module.name}" for module in pkgutil.iter_modules(models.__path__)]
+    return map(import_module, [*likely, *all_models, "emc_agents.registry"])

@@ -33,9 +33,8 @@ from emc_gym.data.checks import whole_number
 from emc_gym.envs.unwrapping import unwrap
 from emc_gym.models import LSTM, Model
 from emc_gym.models.named import CROSS_FITTED
+from emc_gym.models.progress import Progress
 from emc_gym.models.threads import one_thread
-from emc_gym.models.training import Progress
-from emc_gym.storage import storable
 
 MODES = ("co-trained", "frozen")
 _POLICY_SHARE = 0.3  # Of the training series, when the model is frozen.
@@ -45,7 +44,6 @@ _TRUST = 4.5
 _HASTES = (0, 1, -1, 2, -2, 3, 4, 5, 6, 7, 8)
 
 
-@storable("agent:sb3")
 @dataclass(kw_only=True, eq=False)
 class SB3Agent(HazardAgent, AnyModelAgent):
     """Trains a Stable-Baselines3 algorithm and keeps the checkpoint that is cheapest on validation.

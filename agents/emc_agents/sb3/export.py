@@ -13,8 +13,7 @@ from emc_agents.sb3.features import LabelFeatures
 from emc_agents.sb3.logits import GREEDY_SHARPNESS
 from emc_agents.sb3.policies import _Actor
 from emc_gym import Dataset
-from emc_gym.models.training import Progress
-from emc_gym.storage import storable
+from emc_gym.models.progress import Progress
 
 if TYPE_CHECKING:
     from emc_agents.sb3.agent import SB3Agent
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 _ACTIVATIONS = {"ReLU": torch.relu, "Tanh": torch.tanh}
 
 
-@storable("agent:exported-policy")
 @dataclass(kw_only=True, eq=False)
 class ExportedPolicy(HazardAgent):
     """What `EarlyClassifier.save` keeps of an `SB3Agent`.

@@ -12,7 +12,7 @@ from emc_gym import Cost, Dataset
 from emc_gym.envs import Problem
 from emc_gym.evaluation import mean_cost, play
 from emc_gym.metrics import mean_of_known
-from emc_gym.models.training import Progress
+from emc_gym.models.progress import Progress
 
 if TYPE_CHECKING:
     from emc_agents.sb3.agent import SB3Agent

@@ -10,7 +10,7 @@ from emc_agents.stopping.heuristics import Mori
 from emc_agents.stopping.record import Record
 from emc_agents.stopping.rule import RecordAgent, StoppingRule, price_at
 from emc_gym import Dataset
-from emc_gym.models.training import Progress
+from emc_gym.models.progress import Progress
 
 _FOLDS = 3
 _COMPARED_VALUES = 600_000

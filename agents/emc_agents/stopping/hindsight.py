@@ -10,7 +10,7 @@ from emc_agents.stopping.record import Record
 from emc_agents.stopping.rule import dial_for, price_at
 from emc_gym import Dataset
 from emc_gym.envs import Problem
-from emc_gym.models.training import Progress
+from emc_gym.models.progress import Progress
 
 
 @dataclass(kw_only=True, eq=False)

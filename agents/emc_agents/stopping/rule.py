@@ -10,7 +10,7 @@ import numpy as np
 from emc_agents.base import AnyModelAgent
 from emc_agents.stopping.record import Record, margins
 from emc_gym import Cost, Dataset
-from emc_gym.models.training import Progress
+from emc_gym.models.progress import Progress
 
 _NEAR_BUDGET, _ALLOWANCE = 0.001, 0.01
 _PRICE_REACH, _SMALL_PRICE = 17.0, 1e-4

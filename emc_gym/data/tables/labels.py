@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Labels(NamedTuple):
     columns: list[str | None]
 
 
+@lru_cache(maxsize=256)
 def answer(text: str) -> float | None:
     """1 for yes, 0 for no, NaN for a blank, and None for anything else."""
     word = text.casefold()

@@ -14,6 +14,7 @@ from emc_gym.data.tables.threads import convert
 BLANK = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")
 NOT_MEASURED = (*BLANK, "none")
 YES, NO = ("yes", "y", "true"), ("no", "n", "false")
+_SAMPLED_CELLS = 4000
 _LARGEST = float(np.finfo(np.float32).max)
 _OTHER_MARK = {".": ",", ",": "."}
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[%s]\d{3}$"  # 1,234 is about one, or about a thousand.
@@ -60,7 +61,8 @@ class Numbers:
     def learn(self, table: Table, names: Sequence[str]) -> None:
         """Settle the decimal mark from the top of these columns together."""
         if self.mark is None:
-            samples = [table.sample(name) for name in names if is_text(table.column(name))]
+            size = max(_SAMPLED_CELLS // max(len(names), 1), 100)
+            samples = [table.sample(name, size) for name in names if is_text(table.column(name))]
             cells = pa.chunked_array([chunk for sample in samples for chunk in sample.chunks], pa.string())
             self._learn(pc.replace_substring(cells, "−", "-"), table)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NoReturn, Self
 
 import numpy as np
@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 from emc_gym.data.matching import key, listing
 from emc_gym.data.tables.threads import convert
+
+_FEW_TEXTS = 4
 
 
 def picked_by(patterns: Sequence[str], names: Sequence[str], option: str) -> list[str]:
@@ -47,6 +49,12 @@ def sort_texts(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     parts = pa.table([stem, pc.utf8_length(number), number, pc.utf8_length(different)], list("abcd"))
     different = different.take(pc.sort_indices(parts, [(name, "ascending") for name in parts.column_names]))
     return different, pc.index_in(texts, different)
+
+
+@lru_cache(maxsize=64)
+def _sort_few(cells: tuple[str | None, ...]) -> tuple[pa.Array, pa.Array]:
+    """Label columns hold the same few texts, over and over."""
+    return sort_texts(as_text(pa.array(cells, pa.string())))
 
 
 def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -150,7 +158,9 @@ class Table:
         """The different texts in a column, sorted, and which of them each row holds."""
         if name not in self._distinct:
             raw = pc.dictionary_encode(self.column(name), null_encoding="encode")
-            texts, places = sort_texts(as_text(raw.chunks[-1].dictionary))
+            cells = raw.chunks[-1].dictionary
+            few = len(cells) <= _FEW_TEXTS and is_text(cells)
+            texts, places = _sort_few(tuple(cells.to_pylist())) if few else sort_texts(as_text(cells))
             codes = convert(lambda chunk: places.take(chunk.indices), raw, np.empty(len(raw), np.int32))
             self._distinct[name] = texts.to_pylist(), codes
         return self._distinct[name]

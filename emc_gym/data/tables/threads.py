@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,5 +35,7 @@ def convert(work: Callable[[pa.Array], pa.Array], cells: pa.ChunkedArray, out: n
         with np.errstate(over="ignore"):  # Overflow gives inf, which is reported with its row.
             job[1][:] = work(job[0]).to_numpy(zero_copy_only=False)
 
-    each(fill, zip(cells.chunks, np.split(out, np.cumsum(list(map(len, cells.chunks)), dtype=int)), strict=False))
+    chunks = cells.chunks
+    starts = accumulate(map(len, chunks), initial=0)
+    each(fill, ((chunk, out[start : start + len(chunk)]) for chunk, start in zip(chunks, starts, strict=False)))
     return out

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -111,3 +113,13 @@ def test_a_newer_format_and_foreign_types_are_refused(short, tmp_path):
         rewrite(path, change)
         with pytest.raises(ValueError, match=message):
             EarlyClassifier.load(path)
+
+
+@pytest.mark.parametrize("name", ["auto", "ppo"])
+def test_a_fresh_process_loads_it_and_the_default_needs_no_torch(name, default, ragged, tmp_path):
+    clf = default if name == "auto" else EarlyClassifier(SB3Agent(steps=1)).fit(ragged)
+    clf.save(tmp_path / "model.emc")
+    code = "import sys, emc_agents; clf = emc_agents.EarlyClassifier.load('model.emc')"
+    code += "; print(clf.decide([[[1, 2, 3, 4]] * 7]).steps, 'torch' in sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert printed.strip() == f"{clf.decide([[[1, 2, 3, 4]] * 7]).steps} {name != 'auto'}"

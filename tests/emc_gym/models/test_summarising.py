@@ -14,8 +14,8 @@ from emc_gym.models import Bayes, Paths, trained_model
 from emc_gym.models.blend import Blend
 from emc_gym.models.ensemble import Ensemble
 from emc_gym.models.fold_forest import cross_fit_forest
-from emc_gym.models.network import PoolingNetworks
-from emc_gym.models.network_training import Disturbance, cross_fit_networks
+from emc_gym.models.network import Disturbance, PoolingNetworks
+from emc_gym.models.network_training import cross_fit_networks
 from emc_gym.models.paths import checkpoints
 from emc_gym.models.summary import Summary
 
