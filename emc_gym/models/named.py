@@ -40,11 +40,26 @@ def _forest(train: Dataset, val: Dataset, seed: int) -> Model:
     return Forest(train, val, seed)
 
 
+def _chain(train: Dataset, val: Dataset, seed: int) -> Model:
+    from emc_gym.models.chain import ChainModel
+
+    return ChainModel(train, val, seed)
+
+
+def _deep_lstm(train: Dataset, val: Dataset, seed: int) -> Model:
+    from emc_gym.models.deep import DeepLSTM
+    from emc_gym.models.supervised import pretrained_lstm
+
+    return pretrained_lstm(train, val, seed, kind=DeepLSTM)
+
+
 MODELS: dict[str, Callable[[Dataset, Dataset, int], Model]] = {
     "lstm": _lstm,
     "bayes": _bayes,
     "ensemble": _ensemble,
     "forest": _forest,
+    "chain": _chain,
+    "lstm-deep": _deep_lstm,
     "lstm-untrained": lambda train, val, seed: LSTM(train, seed=seed),
 }
 CROSS_FITTED = {"ensemble"}  # These give out-of-fold paths for their training series.
