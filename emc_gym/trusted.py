@@ -6,6 +6,11 @@ import skops.io
 
 # Beyond skops' own list, which holds scikit-learn's estimators and NumPy's and SciPy's data types.
 _TRUSTED = [
+    "emc_gym.chains.classifier.ClassifierChain",
+    "emc_gym.chains.links.Link",
+    "emc_gym.chains.relatives.DependencyNetwork",
+    "emc_gym.chains.relatives.EnsembleOfChains",
+    "emc_gym.chains.relatives.LabelStacking",
     "numpy.dtype",
     "sklearn._loss._loss.CyHalfBinomialLoss",
     "sklearn._loss.link.Interval",

@@ -28,10 +28,9 @@ class Foreign(AnyModelAgent):
     settings: dict[str, Any] = field(default_factory=dict)
     policy_: Any = field(init=False, repr=False)
 
-    def check(self, train: Dataset, val: Dataset) -> None:
-        super().check(train, val)
-        if self.budget is not None and "budget" not in inspect.signature(self.maker).parameters:
-            raise ValueError(f"{self.maker.__name__} would ignore the budget: its constructor has no such argument.")
+    @property
+    def takes_budget(self) -> bool:  # type: ignore[override]
+        return "budget" in inspect.signature(self.maker).parameters
 
     def _fit(self, train: Dataset, val: Dataset, progress: Progress) -> None:
         self.model_ = self._trained_model(train, val)

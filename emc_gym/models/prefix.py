@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.utils import get_tags
 
+from emc_gym.chains.base import LinkedClassifier
 from emc_gym.data import Dataset
 from emc_gym.metrics import has_both_classes
 from emc_gym.models.blend import log_odds
@@ -81,8 +82,11 @@ def _label_sets(estimator: Any, Y: np.ndarray) -> list[tuple[np.ndarray, np.ndar
     """The labels of each fit, the series for which they are known, and their values. Constant labels have none."""
     tags = get_tags(estimator)
     jointly = tags.target_tags.multi_output or (tags.classifier_tags and tags.classifier_tags.multi_label)
+    varying = np.flatnonzero(has_both_classes(Y, axis=0))
+    if isinstance(estimator, LinkedClassifier) and len(varying):  # Our chains take unknown labels as they are.
+        return [(varying, np.ones(len(Y), bool), Y[:, varying])]
     sets: dict[object, list[int]] = {}
-    for label in np.flatnonzero(has_both_classes(Y, axis=0)).tolist():
+    for label in varying.tolist():
         sets.setdefault(np.isnan(Y[:, label]).tobytes() if jointly else label, []).append(label)
     known = [~np.isnan(Y[:, labels[0]]) for labels in sets.values()]
     return [(np.array(s), rows, Y[rows][:, s].astype(int)) for s, rows in zip(sets.values(), known, strict=True)]

@@ -80,6 +80,7 @@ def test_a_file_describes_the_product_of_its_lists(folder, ragged):
         costs = [{}, {miss = 4}]
         [[run]]
         agents = ["mine:AtStep"]
+        budgets = [0.3, 0.5]  # It takes none, so it runs once.
         settings = [{step = 1}, {step = 3}]
     """)
     assert main(["benchmark", "--config", "plans/plan.toml", "--out", "out"]) == 0
@@ -102,7 +103,6 @@ def test_a_file_describes_the_product_of_its_lists(folder, ragged):
         ("costs = [{mis = 2}]", "no 'mis'"),
         ("agents = ['fixed']\nsettings = [{depth = 2}]", "Cannot make the agent 'fixed'"),
         ("agents = ['mine:Absent']", "Cannot import the agent"),
-        ("agents = ['mine:AtStep']\nbudgets = [0.5]", "would ignore the budget"),
         ("datasets = ['evidence', {source = 'evidence', length = 3}]", "a name of its own"),
     ],
 )

@@ -73,6 +73,11 @@ class StoppingRule(RecordAgent):
     def turn(self, dial: float) -> None:
         self._learn(self._learnt_from, dial)
 
+    def waiting_region(self, proba: np.ndarray) -> np.ndarray | None:
+        """Between checkpoints, that of the next one."""
+        region = super().waiting_region(proba)
+        return None if region is None else region[self.checkpoints_.repeat(np.diff([0, *self.checkpoints_])) - 1]
+
     def learn(self, record: Record) -> None:
         """Fit to the cost or the budget."""
         self.checkpoints_, self._learnt_from = record.checkpoints, record

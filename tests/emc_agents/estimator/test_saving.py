@@ -18,6 +18,7 @@ from torch import nn
 
 from emc_agents import EarlyClassifier, SB3Agent
 from emc_gym import Cost, load
+from emc_gym.chains import ClassifierChain
 
 
 def assert_survives(clf, data, path):
@@ -62,6 +63,7 @@ def test_the_default_is_arrays_and_json(default, ragged, tmp_path):
         GradientBoostingClassifier(n_estimators=3),
         CalibratedClassifierCV(SVC(), cv=2),
         KNeighborsClassifier(),
+        ClassifierChain(LogisticRegression()),
     ],
     ids=lambda model: str(model)[:12],
 )

@@ -30,6 +30,12 @@ def test_the_chain_kept_as_arrays_equals_the_estimator(cascade, score):
     assert score(Threshold(model=model).fit(train, val), test).metrics["subset_accuracy"] > 0.6
 
 
+def test_scattered_unknown_labels_leave_the_chain_whole(ragged):
+    model = ChainModel(ragged, ragged)
+    assert all([labels.tolist() for labels, _ in stage] == [[0, 1, 2]] for stage in model.stages)
+    assert np.isfinite(Paths(model, ragged).proba).all()
+
+
 def test_the_deep_lstm_steps_and_trains_as_the_torch_head(cascade):
     train, subsets = cascade[0], [[0, 1], [1, 2]]
     model, head = DeepLSTM(train, hidden_size=4, subsets=subsets), ChainHead(4, 3, subsets)
