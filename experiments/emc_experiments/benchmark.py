@@ -112,7 +112,7 @@ def _report(cells: Sequence[Cell], rows: Sequence[Row], out: Path) -> str:
 
 
 def _publish(report: str, out: Path) -> None:
-    write_text(out / "report.md", report + "\n")
+    write_text(out / "report.md", report.replace("<", r"\<") + "\n")  # A name must not become HTML.
     print(f"{report}\n\nResults are in {out}")
 
 

@@ -37,6 +37,7 @@ def draw_frontier(axes: Axes, rows: Sequence[Row], title: str) -> None:
         points = sorted(summarise(rows, contestant=name), key=lambda summary: summary.mean("earliness"))
         x = [point.mean("earliness") for point in points]
         y, low, high = np.transpose([statistics.mean(np.array([row.error for row in point])) for point in points])
+        low = low.clip(min=0)
         (line,) = axes.plot(x, y, marker=marker, alpha=0.85, label=shortened(name))
         if len(points) > 1:
             axes.fill_between(x, low, high, color=line.get_color(), alpha=0.15, linewidth=0)

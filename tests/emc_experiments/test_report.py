@@ -111,7 +111,7 @@ def test_results_of_release_0_1_open_and_damaged_ones_are_named(tmp_path, capsys
     assert "holds no results.json" in capsys.readouterr().err
     (tmp_path / "results.json").write_text(json.dumps(RELEASE_0_1))
     assert main(["report", str(tmp_path)]) == 0
-    assert re.search(r"### har, miss=4\n.*\| ppo \+ lstm \| 1 +\| 0.250 ", capsys.readouterr().out, re.DOTALL)
+    assert re.search(r"### har, miss=4\n.*\| ppo \+ lstm \| 1 +\| 0.2500 ", capsys.readouterr().out, re.DOTALL)
     (tmp_path / "results.json").write_text(json.dumps(RELEASE_0_1)[:-9])
     assert main(["report", str(tmp_path)]) == 1
     assert "is damaged" in capsys.readouterr().err

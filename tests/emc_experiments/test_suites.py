@@ -15,7 +15,7 @@ from emc_agents.stacking import StackedAgent
 from emc_experiments import cells, plan
 from emc_experiments.cli import main
 from emc_experiments.results import Row, Summary
-from emc_experiments.suites import early, guarantee, paper, speed
+from emc_experiments.suites import early, guarantee, leaderboard, paper, speed
 from emc_experiments.suites.published import PUBLISHED
 from emc_experiments.suites.speed import calls, deployment, scaling, targets
 from emc_experiments.suites.speed.plain_rhc import PlainRHC, fit_plain
@@ -76,6 +76,17 @@ def test_the_leaderboard_has_every_agent():
     found = plan.cells(plan.read_plan(Path(paper.__file__).with_name("leaderboard.toml")))
     for dataset, left_out in (("evidence", set()), ("har", {"optimal"}), ("extrasensory", {"optimal"})):
         assert {cell.agent for cell in found if cell.dataset == dataset} == set(AGENTS) - left_out
+
+
+def test_the_leaderboard_marks_the_best(tmp_path):
+    def row(agent, seed, cost):
+        return Row("d", agent, "own", "", None, None, seed, {"cost": cost, "earliness": 0.5}, 3, [], [])
+
+    rows = [row(agent, seed, 0.1 * seed + extra) for seed in range(3) for agent, extra in (("a", 0.5), ("b", 0))]
+    assert [line.split("|")[2].strip() for line in leaderboard.report(rows, tmp_path).splitlines()[2:]] == [
+        "**0.1000**, 3 s",
+        "0.6000, 3 s",
+    ]
 
 
 def test_the_early_suite_pairs_the_further_seeds(tmp_path, monkeypatch):

@@ -80,7 +80,7 @@ def standings_table(rows: Sequence[Row]) -> Table:
             "Budget": number(each.summary[0].budget or np.nan, "g"),
             "Agent": each.summary[0].contestant,
             "Seeds": str(len(each.summary)),
-            "IQM": each.measure.text(),
+            "IQM": each.measure.text(4),
             "Against the best": each.verdict,
             "P(better)": each.improvement.text(2),
             "Earliness": number(each.summary.mean("earliness"), ".3f"),
