@@ -4,6 +4,7 @@ import hashlib
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import closing
 from dataclasses import asdict
 from importlib import import_module
@@ -53,6 +54,10 @@ def run_plan(
         rows, failures = collect(cells, out, jobs, scheduler)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(f"; the finished cells are in {out}, and the same command resumes") from None
+    except BrokenExecutor:
+        raise ChildProcessError(
+            f"A worker process died, perhaps out of memory. The finished cells are in {out}; resume with fewer --jobs."
+        ) from None
     if rows:
         _publish(own_report(rows, out) if own_report and not failures else _report(cells, rows, out), out)
     if failures:

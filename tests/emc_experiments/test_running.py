@@ -28,6 +28,10 @@ class Broken(Threshold):
     def _fit(self, *arguments):
         raise RuntimeError("no luck")
 
+class Fatal(Threshold):
+    def _fit(self, *arguments):
+        os._exit(1)
+
 class Slow(Threshold):
     def _fit(self, *arguments):
         pathlib.Path(os.environ["STARTS"], f"{self.seed}-{os.getpid()}").touch()
@@ -140,6 +144,13 @@ def test_a_failing_cell_is_reported_and_the_others_go_on(folder, capsys):
     assert "1 of 2 cells failed" in printed.err
     assert "| fixed " in printed.out
     assert "Traceback" in (folder / "out/failures.txt").read_text()
+
+
+def test_a_worker_that_dies_is_named(folder):
+    arguments = ["--dataset", "data.npz", "--agents", "mine:Fatal", "--model", "lstm-untrained", "--jobs", "2"]
+    ended = subprocess.run(COMMAND + arguments, capture_output=True, text=True)
+    assert ended.returncode == 1
+    assert "A worker process died" in ended.stderr.splitlines()[-1]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")

@@ -18,9 +18,8 @@ _ENSEMBLE_LAG = 0.06
 
 def margins(proba: np.ndarray, cost: Cost) -> np.ndarray:
     """The log-odds beyond the cost's decision threshold."""
-    return (log_odds(proba, _FLOOR) - _threshold_log_odds(cost.miss, cost.false_alarm, proba.shape[-1])).astype(
-        np.float32
-    )
+    threshold = _threshold_log_odds(cost.miss, cost.false_alarm, proba.shape[-1])
+    return (log_odds(proba, _FLOOR) - threshold).astype(np.float32)
 
 
 @lru_cache(maxsize=16)
