@@ -2,6 +2,7 @@
 
 import sysconfig
 import traceback
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -62,7 +63,9 @@ def _attempt(number: int, task: Callable[[], Any]) -> tuple[int, Any]:
 @contextmanager
 def _backend(cells: Sequence[Cell], jobs: int, scheduler: str | None) -> Iterator[None]:
     if scheduler is None:
-        with parallel_config("loky", n_jobs=jobs, inner_max_num_threads=1):
+        with parallel_config("loky", n_jobs=jobs, inner_max_num_threads=1), warnings.catch_warnings():
+            # joblib replaces a worker whose memory has grown, as a cache of models makes it. No work is lost.
+            warnings.filterwarnings("ignore", "A worker stopped while")
             yield
         return
     try:
