@@ -142,7 +142,7 @@ class Cell:
         error = mean_of_known(agent.cost.error(result.decisions.labels, test.Y))
         scores = {"cost": result.cost, "earliness": result.earliness} | result.metrics | {"error_cost": error}
         if has_optimum(test) and agent.budget is None:
-            scores |= _against_the_optimum(result.cost, test, agent.cost)
+            scores |= against_the_optimum(result.cost, test, agent.cost)
         curve = [list(checkpoint) for checkpoint in getattr(agent, "history_", [])]
         return Row(
             dataset=self.dataset,
@@ -181,7 +181,7 @@ def _halting_shares(decisions: Decisions) -> np.ndarray:
     return (np.array([np.bincount(column, minlength=parts) for column in part.T]) / len(part)).round(4)
 
 
-def _against_the_optimum(reached: float, series: Dataset, cost: Cost) -> dict[str, float]:
+def against_the_optimum(reached: float, series: Dataset, cost: Cost) -> dict[str, float]:
     """With the optimal policy and the best fixed step on the exact posterior, and on these same series."""
     assert series.task is not None
     optimal, fixed = Optimal(cost=cost).fit(series, series), Fixed(cost=cost)

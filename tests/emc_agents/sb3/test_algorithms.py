@@ -20,14 +20,14 @@ from emc_agents.sb3 import (
     SB3Agent,
     start_patient,
 )
-from emc_experiments.runs import gap_closed
+from emc_experiments.cells import against_the_optimum
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_algorithm_learns(name, evidence, score):
     train, val, fresh = evidence
     agent = make_agent(name, model="bayes", steps=ALGORITHMS[name].episodes * 8).fit(train, val.subset(slice(500)))
-    assert gap_closed(score(agent, fresh).cost, fresh, agent.cost) > 0.6
+    assert against_the_optimum(score(agent, fresh).cost, fresh, agent.cost)["gap_closed"] > 0.6
     assert agent.history_[-1].cost < agent.history_[0].cost - 0.03
     assert agent.history_[-1].steps == pytest.approx(agent.steps, rel=0.05)
 
