@@ -98,6 +98,8 @@ def test_the_agent_co_trains_a_copy_by_mode(evidence, algorithm, mode, moves):
 def test_a_frozen_model_has_not_seen_the_policys_series(ragged, monkeypatch):
     seen = []
     monkeypatch.setitem(emc_gym.models.MODELS, "spy", lambda train, val, seed: seen.append(train) or LSTM(train))
-    agent = SB3Agent(model="spy", mode="frozen")
-    _, for_policy = agent._prepare_model(ragged, ragged)
+    make_env = SB3Agent._make_env
+    monkeypatch.setattr(SB3Agent, "_make_env", lambda *given: seen.append(given[-1]) or make_env(*given))
+    SB3Agent(model="spy", mode="frozen", steps=1).fit(ragged, ragged)
+    for_policy = seen[1]
     assert sorted([*seen[0].starts, *for_policy.starts]) == sorted(ragged.starts)
