@@ -1,13 +1,12 @@
 """Extremely randomised trees over all checkpoints at once, each grown without one fold."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn import config_context
 
 from emc_gym.models.blend import log_odds
-from emc_gym.models.trees import Trees
+from emc_gym.models.trees import Trees, flattened
 from emc_gym.storage import storable
 
 # A fold's own scores come from more trees than it adds to the forest. Noisier scores than the forest's
@@ -52,14 +51,14 @@ def cross_fit_forest(
     # With unknown labels a leaf also holds the share that is known, so that the others do not dilute it.
     averaged = np.hstack((np.nan_to_num(Y), ~np.isnan(Y))) if np.isnan(Y).any() else Y
 
-    def grow(examples: np.ndarray) -> tuple[Any, np.ndarray]:
+    def grow(examples: np.ndarray) -> tuple[np.ndarray, ...]:
         series, slots = rng.choice(examples, min(rows, len(examples)), replace=False).T
         features, seed = table[series, slots], rng.integers(2**31)
         model = ExtraTreeRegressor(**_SHAPE, random_state=seed)
         leaf = model.fit(features, filled[series], check_input=False).apply(features, check_input=False)
         order = leaf.argsort()
         _, starts, sizes = np.unique(leaf[order], return_index=True, return_counts=True)
-        return model.tree_, np.add.reduceat(averaged[series[order]], starts) / sizes[:, None]
+        return flattened(model.tree_, np.add.reduceat(averaged[series[order]], starts) / sizes[:, None])
 
     kept, scores = [], np.zeros((*reached.shape, Y.shape[1]), np.float32)
     for k in range(fold.max() + 1):

@@ -14,7 +14,7 @@ from emc_gym.models.blend import log_odds
 from emc_gym.models.lstm import sigmoid
 from emc_gym.models.summarising import SummarisingModel
 from emc_gym.models.summary import Summary
-from emc_gym.models.trees import Trees
+from emc_gym.models.trees import Trees, flattened
 from emc_gym.storage import storable
 
 _STAGES = 20
@@ -75,7 +75,7 @@ class Forest(PrefixModel):
 
     def _fitted(self, estimator: Any, features: np.ndarray, Y: np.ndarray) -> Trees:
         trees = (member.tree_ for member in super()._fitted(estimator, features, Y).estimators_)
-        return Trees((tree, tree.value[tree.children_left < 0, :, 1]) for tree in trees)
+        return Trees(flattened(tree, tree.value[tree.children_left < 0, :, 1]) for tree in trees)
 
 
 def _label_sets(estimator: Any, Y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:

@@ -17,7 +17,7 @@ class Trees:
     """The mean of trees with a vector in each leaf.
 
     Args:
-        trees: For each, its scikit-learn `tree_` and the values of its leaves in their order, `[leaves, L]`.
+        trees: Each as `flattened` gives it.
 
     Attributes:
         jump: From a node to its left child, which the right child follows. 0 in a leaf.
@@ -25,13 +25,13 @@ class Trees:
 
     transient = ("_tables",)
 
-    def __init__(self, trees: Iterable[tuple[Any, np.ndarray]]) -> None:
-        features, thresholds, jumps, values = zip(*(_nodes(*pair) for pair in trees), strict=True)
+    def __init__(self, trees: Iterable[tuple[np.ndarray, ...]]) -> None:
+        features, thresholds, jumps, values = zip(*trees, strict=True)
         self.roots = np.cumsum([0, *map(len, jumps)])[:-1]
         self.feature, self.threshold = _compact(np.concatenate(features)), np.concatenate(thresholds)
         self.jump = _compact(np.concatenate(jumps))
 
-        leaves = np.ascontiguousarray(np.concatenate(values), np.float32)
+        leaves = np.ascontiguousarray(np.concatenate(values))
         distinct, which = np.unique(leaves.view(f"V{4 * leaves.shape[1]}")[:, 0], return_inverse=True)
         self.values = distinct.view(np.float32).reshape(len(distinct), -1)
         self.value_row = np.zeros(len(self.jump), _compact(which).dtype)
@@ -70,8 +70,11 @@ class Trees:
         return leaves.reshape(len(roots), -1)
 
 
-def _nodes(tree: Any, leaf_values: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The features, thresholds, jumps and leaf values of one tree, renumbered so that siblings are neighbours."""
+def flattened(tree: Any, leaf_values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The features, thresholds, jumps and leaf values of a scikit-learn `tree_`, with siblings as neighbours.
+
+    `leaf_values` is `[leaves, L]`, in the tree's own order.
+    """
     inner = tree.children_left >= 0
     order = np.append(0, np.column_stack((tree.children_left, tree.children_right))[inner])
     threshold = tree.threshold.astype(np.float32)
@@ -79,8 +82,8 @@ def _nodes(tree: Any, leaf_values: np.ndarray) -> tuple[np.ndarray, ...]:
     threshold = np.where(threshold > tree.threshold, np.nextafter(threshold, -np.inf), threshold)
     threshold[~inner] = np.inf
     jump = ((2 * inner.cumsum() - 1)[order] - np.arange(len(order))) * inner[order]
-    leaf_rank = (~inner).cumsum() - 1
-    return (tree.feature * inner)[order], threshold[order], jump, leaf_values[leaf_rank[order[~inner[order]]]]
+    values = leaf_values.astype(np.float32)[((~inner).cumsum() - 1)[order[~inner[order]]]]
+    return (tree.feature * inner)[order], threshold[order], jump, values
 
 
 def _compact(indices: np.ndarray) -> np.ndarray:
