@@ -60,8 +60,7 @@ def certify(agent: Agent, data: Dataset, max_accuracy_loss: float, confidence: f
     """
     problem, unit = Problem(data, agent.model_, agent.cost), units(data)
     counted = unit >= 0
-    whole = Fixed(cost=agent.cost)
-    whole.model_, whole.level_ = agent.model_, np.array([agent.model_.horizon + 1])
+    whole = Fixed.at(agent.model_.horizon + 1, agent.model_, agent.cost)
     at_end = play(whole, problem)
     right_at_end, known = (at_end.labels == data.Y)[counted], (~np.isnan(data.Y[counted])).sum(1)
 

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from emc_agents.base import Agent, AnyModelAgent
-from emc_gym import Dataset
+from emc_gym import Cost, Dataset, Model
 from emc_gym.models import Paths
 from emc_gym.models.progress import Progress
 
@@ -147,6 +147,13 @@ class _RuleOnAnyModel(LevelRule, AnyModelAgent):
 @dataclass(kw_only=True, eq=False)
 class Fixed(FixedRule, _RuleOnAnyModel):
     """The best single halting step."""
+
+    @classmethod
+    def at(cls, step: int, model: Model, cost: Cost) -> Self:
+        """One that needs no fit: it halts at the given step."""
+        agent = cls(cost=cost)
+        agent.model_, agent.level_ = model, np.array([step])
+        return agent
 
 
 @dataclass(kw_only=True, eq=False)

@@ -49,6 +49,10 @@ class Task:
             noise_channels=whole_number(noise_channels, "noise_channels", 0),
         )
 
+    def fresh(self, n_series: int, seed: int) -> Dataset:
+        """Series to score on. The seed sequence's child never repeats those that `sample` gives for a seed."""
+        return self.sample(n_series, np.random.SeedSequence(seed).spawn(1)[0])
+
     def sample(self, n_series: int, seed: int | np.random.SeedSequence = 0) -> Dataset:
         rng = np.random.default_rng(seed)
         chance = rng.random((whole_number(n_series, "n_series"), self.n_labels))

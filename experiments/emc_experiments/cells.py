@@ -135,8 +135,8 @@ class Cell:
             return [self._row(a, v, s.test, *seconds) for a, v, s in zip(agents, variants, splits, strict=True)]
 
     def _row(self, agent: Agent, variant: dict[str, Any], test: Dataset, seconds: float, model_seconds: float) -> Row:
-        if test.task is not None:  # The seed sequence's child never repeats the series that were trained on.
-            test = test.task.sample(FRESH_SERIES, np.random.SeedSequence(agent.seed).spawn(1)[0])
+        if test.task is not None:
+            test = test.task.fresh(FRESH_SERIES, agent.seed)
         problem = Problem(test, agent.model_, agent.cost)
         result = score(play(agent, problem), problem)
         error = mean_of_known(agent.cost.error(result.decisions.labels, test.Y))
@@ -184,8 +184,8 @@ def _halting_shares(decisions: Decisions) -> np.ndarray:
 def against_the_optimum(reached: float, series: Dataset, cost: Cost) -> dict[str, float]:
     """With the optimal policy and the best fixed step on the exact posterior, and on these same series."""
     assert series.task is not None
-    optimal, fixed = Optimal(cost=cost).fit(series, series), Fixed(cost=cost)
-    fixed.model_, fixed.level_ = optimal.model_, np.array([best_fixed_step(series.task, cost)[0]])
+    optimal = Optimal(cost=cost).fit(series, series)
+    fixed = Fixed.at(best_fixed_step(series.task, cost)[0], optimal.model_, cost)
     problem = Problem(series, optimal.model_, cost)
     fixed_cost, optimal_cost = (mean_cost(play(agent, problem), problem) for agent in (fixed, optimal))
     gap = (fixed_cost - reached) / (fixed_cost - optimal_cost) if fixed_cost > optimal_cost else np.nan

@@ -71,9 +71,7 @@ def _scores(classifier: "EarlyClassifier", test: Dataset) -> str:
     running = len(test) - np.searchsorted(np.sort(test.lengths), np.arange(horizon), side="right")
     equally_early = np.abs(running.cumsum() / len(test) / horizon - results["Early decisions"].earliness).argmin() + 1
     for title, step in ((f"Fixed step {equally_early}", equally_early), ("Whole series", horizon)):
-        fixed = Fixed(cost=agent.cost)
-        fixed.model_, fixed.level_ = agent.model_, np.array([step])
-        results[title] = score(play(fixed, problem), problem)
+        results[title] = score(play(Fixed.at(int(step), agent.model_, agent.cost), problem), problem)
     body = []
     for title, result in results.items():
         scores = {"earliness": result.earliness, "cost": result.cost} | result.metrics

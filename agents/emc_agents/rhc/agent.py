@@ -15,7 +15,7 @@ from emc_gym import Dataset
 from emc_gym.chains.layers import Subsets, label_subsets
 from emc_gym.models import LSTM
 from emc_gym.models.deep import DeepLSTM
-from emc_gym.models.training import Progress
+from emc_gym.models.progress import Progress
 
 
 @dataclass(kw_only=True, eq=False)

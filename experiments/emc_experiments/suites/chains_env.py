@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from emc_agents import Threshold
+from emc_experiments import statistics
 from emc_experiments.tables import markdown_table
 from emc_gym import Dataset, Model, evaluate, load
 from emc_gym.envs import EMCEnv
@@ -51,7 +51,7 @@ def report(seeds: Sequence[int], workers: int) -> str:
 def _measure(data: Dataset, seed: int) -> tuple[list[list[list[float]]], list[float]]:
     train, val, test = data.split(seed)
     if data.task:
-        test = data.task.sample(_FRESH_SERIES, np.random.SeedSequence(seed).spawn(1)[0])
+        test = data.task.fresh(_FRESH_SERIES, seed)
     with threadpool_limits(1):
         halted = [[_halting(make(train, val, seed), train, val, test) for make in pair] for pair in _PAIRS.values()]
         return halted, _at_one_step(train, test)
@@ -75,5 +75,5 @@ def _at_one_step(train: Dataset, test: Dataset) -> list[float]:
 
 def _change(before: np.ndarray, after: np.ndarray) -> str:
     """The first mean, and the paired difference with the half-width of its 95% interval."""
-    margin = stats.t.ppf(0.975, len(before) - 1) * stats.sem(after - before)
-    return f"{before.mean():.3f} {np.mean(after - before):+.3f} ± {margin:.3f}"
+    change = statistics.mean(after - before)
+    return f"{before.mean():.3f} {change.value:+.3f} ± {change.high - change.value:.3f}"
