@@ -1,11 +1,11 @@
 """Early multi-label classification of time series. Importing this package registers the envs."""
 
 from emc_gym.cost import Cost
-from emc_gym.data import Dataset, load
+from emc_gym.data import Dataset, Series, load
 from emc_gym.envs.registration import register_envs
 from emc_gym.evaluation import Decisions, Result, evaluate
 from emc_gym.models import Model
 
-__all__ = ["Cost", "Dataset", "Decisions", "Model", "Result", "evaluate", "load"]
+__all__ = ["Cost", "Dataset", "Decisions", "Model", "Result", "Series", "evaluate", "load"]
 
 register_envs()

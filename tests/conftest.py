@@ -37,7 +37,7 @@ def ragged():
     for series in X:
         series[rng.random(series.shape) < 0.2] = np.nan
     Y[rng.random(Y.shape) < 0.15] = np.nan
-    return emc_gym.Dataset(X, Y)
+    return emc_gym.Dataset(X, Y, lengths=[len(series) for series in X])
 
 
 @pytest.fixture

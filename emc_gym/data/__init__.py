@@ -3,6 +3,7 @@
 from emc_gym.data.dataset import Dataset, Split
 from emc_gym.data.loading import load
 from emc_gym.data.schema import Schema
+from emc_gym.data.series import Series
 from emc_gym.data.tasks import Task
 
-__all__ = ["Dataset", "Schema", "Split", "Task", "load"]
+__all__ = ["Dataset", "Schema", "Series", "Split", "Task", "load"]

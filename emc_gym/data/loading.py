@@ -42,7 +42,7 @@ def load(source: Any, **options: Any) -> Dataset:
     if not path.exists():
         raise FileNotFoundError(f"{str(source)!r} is neither a file nor one of: {', '.join([*TASKS, *PUBLIC])}.")
     if holds_arrays(path):
-        return _from_arrays(path, **_checked(options, (*KEYWORDS, "labels", "axes"), "arrays"))
+        return _from_arrays(path, source in PUBLIC, **_checked(options, (*KEYWORDS, "labels", "axes"), "arrays"))
     return _from_table(path, **_checked(options, _TABLE_OPTIONS, "a table"))
 
 
@@ -57,7 +57,7 @@ def _generate(name: str, n_series: int = 20_000, seed: int = 0, **shape: int) ->
     return TASKS[name].resized(**shape).sample(n_series, seed)
 
 
-def _from_arrays(path: Path, labels: Any = None, axes: str = "NTM", **keywords: Any) -> Dataset:
+def _from_arrays(path: Path, public: bool, labels: Any = None, axes: str = "NTM", **keywords: Any) -> Dataset:
     schema = Schema(axes=axes)
     if labels is not None:
         if not isinstance(labels, str | os.PathLike) or not holds_arrays(Path(labels).expanduser()):
@@ -66,6 +66,9 @@ def _from_arrays(path: Path, labels: Any = None, axes: str = "NTM", **keywords: 
     arguments = read_arrays(path, axes, ("X",) if "Y" in keywords else ("X", "Y")) | keywords
     if "Y" not in arguments:
         raise ValueError(f"{path} holds only readings. Give --labels, a .npy file with a row for each series.")
+    if public:  # These are not padded: an hour without a reading at the end of a stay is a step like any other.
+        n_series, n_steps = arguments["X"].shape[:2]
+        arguments.setdefault("lengths", np.full(n_series, n_steps))
     try:
         data = Dataset(**arguments)
     except ValueError as error:

@@ -74,7 +74,7 @@ def _check_out(out: Path, inputs: Sequence[Any]) -> None:
 
 
 def _train(options: argparse.Namespace) -> None:
-    from emc_experiments.train import train
+    from emc_experiments.commands.train import train
     from emc_gym import Cost
 
     _check_out(options.out, [*options.readings, options.labels])
@@ -90,7 +90,7 @@ def _predict(options: argparse.Namespace) -> None:
             raise ValueError(f"The decisions are written as CSV, so --out cannot be a {out.suffix} file.")
         _check_out(out, [options.model, *options.readings])
 
-    from emc_experiments.predict import predict
+    from emc_experiments.commands.predict import predict
 
     predict(options.model, options.readings, given(options, SPELLING), options.ongoing, out)
 
@@ -104,13 +104,13 @@ def _benchmark(options: argparse.Namespace) -> None:
         options.parser.error("the cluster's workers take the place of --jobs; leave out one or the other")
     sys.path.append(os.getcwd())  # For --agents my_module:MyAgent.
 
-    from emc_experiments import benchmark, plan
+    from emc_experiments.benchmark import plan, running
 
     if options.suite:
-        benchmark.run_suite(options.suite, options.seeds, options.out, options.jobs or -1, options.scheduler)
+        running.run_suite(options.suite, options.seeds, options.out, options.jobs or -1, options.scheduler)
     else:
         runs = plan.read_plan(options.config) if options.config else [_run_of_flags(options)]
-        benchmark.run_plan(runs, options.seeds, options.out, options.jobs or 1, options.scheduler)
+        running.run_plan(runs, options.seeds, options.out, options.jobs or 1, options.scheduler)
 
 
 def _run_of_flags(options: argparse.Namespace) -> dict[str, Any]:

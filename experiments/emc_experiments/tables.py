@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from emc_experiments.results import SCORE_TITLES, Row, summarise
+from emc_experiments.benchmark.results import SCORE_TITLES, Row, summarise
 
 
 def markdown_table(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:

@@ -15,8 +15,8 @@ from sklearn.metrics import hamming_loss
 
 from emc_agents import EarlyClassifier
 from emc_agents.estimator import inputs
-from emc_experiments import deciding
 from emc_experiments.cli import main
+from emc_experiments.commands import deciding
 from emc_gym import load, storage
 
 CHEAP = ["--agent", "threshold", "--model", "forest", "--budget", "0.5"]

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from emc_experiments import statistics
+from emc_experiments.benchmark.results import Row, save_results
 from emc_experiments.cli import main
+from emc_experiments.report import statistics
 from emc_experiments.report.standings import standings
-from emc_experiments.results import Row, save_results
 
 HOSTILE = "<script>document.title='run'</script>"
 RELEASE_0_1 = {

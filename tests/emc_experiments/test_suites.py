@@ -12,9 +12,9 @@ from matplotlib.image import imread
 from emc_agents import AGENTS, SB3Agent, Training, make_agent
 from emc_agents.sb3 import ALGORITHMS
 from emc_agents.stacking import StackedAgent
-from emc_experiments import cells, plan
+from emc_experiments.benchmark import cells, plan
+from emc_experiments.benchmark.results import Row, Summary
 from emc_experiments.cli import main
-from emc_experiments.results import Row, Summary
 from emc_experiments.suites import early, guarantee, leaderboard, paper, speed
 from emc_experiments.suites.published import PUBLISHED
 from emc_experiments.suites.speed import calls, deployment, scaling, targets
@@ -121,7 +121,7 @@ def test_the_guarantee_suite_counts_broken_promises(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["AeonThreshold", "TslearnNonMyopic"])
 def test_other_libraries_learn_and_near_their_budget(name, score):
     train, val, test = load("evidence", n_series=600, length=6, n_labels=1).split()
-    result = score(make_agent(f"emc_experiments.outside:{name}", budget=0.7).fit(train, val), test)
+    result = score(make_agent(f"emc_experiments.suites.peers:{name}", budget=0.7).fit(train, val), test)
     assert result.metrics["hamming_loss"] < 0.2
     assert result.earliness == pytest.approx(0.7, abs=0.15)
 

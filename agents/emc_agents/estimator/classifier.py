@@ -21,7 +21,6 @@ from emc_agents.estimator.stream import Stream
 from emc_gym import Cost, Dataset, Decisions, metrics, models, storage
 from emc_gym.cost import check_cost
 from emc_gym.data.checks import whole_number
-from emc_gym.data.matching import with_labels
 from emc_gym.models.named import CROSS_FITTED
 
 if TYPE_CHECKING:
@@ -133,7 +132,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         """1 − the mean cost of the known labels; under a budget or a guarantee, without the delay."""
         check_is_fitted(self)
-        data = with_labels(inputs.labelled(X, y, like=self.schema_), self.label_names_)
+        data = inputs.labelled(X, y, like=self.schema_).with_labels(self.label_names_)
         cost = self.agent_.cost
         decisions = self.decide(data)
         if data.Y.shape != decisions.labels.shape:

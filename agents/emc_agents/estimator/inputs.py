@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from emc_gym import Dataset, load
+from emc_gym import Dataset, Series, load
 from emc_gym.data import Schema, checks
-from emc_gym.data.matching import are_named, key, positions, with_labels, with_variables
+from emc_gym.data.matching import are_named, key, positions
 
 if TYPE_CHECKING:
     from emc_agents.estimator.classifier import EarlyClassifier
@@ -50,7 +50,7 @@ def validation_series(validation: Any, train: Dataset) -> Dataset:
             raise ValueError("validation must be a Dataset, (X, Y) or (X, Y, groups).")
         validation = labelled(*validation, like=train.schema)  # type: ignore[misc]
     _check_steps(validation, train.schema)
-    return with_labels(with_variables(validation, train.feature_names), train.label_names)
+    return validation.with_variables(train.feature_names).with_labels(train.label_names)
 
 
 def unlabelled(X: Any, classifier: "EarlyClassifier", ongoing: bool = False) -> Dataset:
@@ -62,11 +62,11 @@ def unlabelled(X: Any, classifier: "EarlyClassifier", ongoing: bool = False) -> 
         if not (ongoing or steps.lengths.all()):
             raise ValueError(f"Series {steps.names[steps.lengths.argmin()]!r} has no reading of the model's variables.")
         return Dataset(
-            checks.EndToEnd(steps.readings, steps.lengths), np.full(len(steps.names), np.nan), ids=steps.names
+            Series.from_rows(steps.readings, steps.lengths), np.full(len(steps.names), np.nan), ids=steps.names
         )
-    data = X if isinstance(X, Dataset) else _from_arrays(X, np.full(len(X) if hasattr(X, "__len__") else 0, np.nan))
+    data = X if isinstance(X, Series) else _from_arrays(X, np.full(len(X) if hasattr(X, "__len__") else 0, np.nan))
     _check_steps(data, classifier.schema_)
-    data = with_variables(data, classifier.feature_names_)
+    data = data.with_variables(classifier.feature_names_)
     if data.n_features != classifier.n_features_in_:
         raise ValueError(
             f"X has {data.n_features} features, but EarlyClassifier is expecting {classifier.n_features_in_} "
@@ -78,8 +78,8 @@ def unlabelled(X: Any, classifier: "EarlyClassifier", ongoing: bool = False) -> 
 def readings(x: Any, feature_names: tuple[str, ...], n_series: int | None) -> np.ndarray:
     """One step of a stream as `[B, M]`. `n_series` is None for a single series."""
     if (names := _names(x)) is not None and (isinstance(x, Mapping) or are_named(feature_names)):
-        x = np.ma.stack([checks._numbers(x[names[i]], str(names[i])) for i in positions(feature_names, names)], -1)
-    values = checks._numbers(x, "A reading")
+        x = np.ma.stack([checks.numbers(x[names[i]], str(names[i])) for i in positions(feature_names, names)], -1)
+    values = checks.numbers(x, "A reading")
     shape = (len(feature_names),) if n_series is None else (n_series, len(feature_names))
     if values.shape != shape:
         raise ValueError(f"A reading must have shape {shape}, one value for each variable; got {values.shape}.")

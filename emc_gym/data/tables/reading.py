@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from emc_gym.data.checks import EndToEnd
 from emc_gym.data.dataset import Dataset
 from emc_gym.data.schema import Schema
+from emc_gym.data.series import Series
 from emc_gym.data.tables.joining import groups_by_id, join, labels_by_id, labels_by_window
 from emc_gym.data.tables.labels import read_labels
 from emc_gym.data.tables.roles import Roles
@@ -47,7 +47,7 @@ def read_dataset(
     owner = np.concatenate([first + cut.owner for first, cut in zip(firsts, cuts, strict=True)])[kept]
     Y = np.concatenate([labels_by_window(Y, rows, cut) for cut in cuts])[kept] if by_row else Y[owner]
     data = Dataset(
-        EndToEnd(steps.readings, steps.lengths[kept]),
+        Series.from_rows(steps.readings, steps.lengths[kept]),
         np.nan_to_num(Y) if blank_is_no else Y,
         horizon=horizon,
         groups=None if groups is None else groups[owner],

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from emc_experiments.benchmark.results import read_rows, write_csv, write_text
 from emc_experiments.report import formats, page
 from emc_experiments.report.standings import standings_table
-from emc_experiments.results import read_rows, write_csv, write_text
 from emc_experiments.tables import by_problem
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from emc_experiments import plots, statistics
+from emc_experiments.benchmark.results import Row
+from emc_experiments.report import plots, statistics
 from emc_experiments.report.standings import Standing, differences, standings
-from emc_experiments.results import Row
 
 _LEADERS, _PANELS, _LABELS = 10, 6, 30
 _COLOURS = {"best": "C2", "within noise": "C0", "worse": "C3"}

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from emc_experiments.benchmark.results import MORE_SCORE_TITLES, SCORE_TITLES, Row
 from emc_experiments.report.standings import LEGEND, Table, standings
-from emc_experiments.results import MORE_SCORE_TITLES, SCORE_TITLES, Row
 from emc_experiments.tables import markdown_table
 
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {

@@ -6,9 +6,9 @@ from html import escape
 
 import numpy as np
 
+from emc_experiments.benchmark.results import Row, summarise
 from emc_experiments.report.figures import figures
 from emc_experiments.report.standings import LEGEND, Table
-from emc_experiments.results import Row, summarise
 
 _HEAD = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from emc_experiments import statistics
-from emc_experiments.results import Row, Summary, summarise
-from emc_experiments.statistics import Estimate
+from emc_experiments.benchmark.results import Row, Summary, summarise
+from emc_experiments.report import statistics
+from emc_experiments.report.statistics import Estimate
 
 Table = list[list[str]]  # Its first line is the header.
 

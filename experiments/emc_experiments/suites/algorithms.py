@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from emc_experiments import plots
-from emc_experiments.results import Row, summarise
+from emc_experiments.benchmark.results import Row, summarise
+from emc_experiments.report import plots
 from emc_experiments.tables import markdown_table
 
 

@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
-from emc_experiments import plots
+from emc_experiments.report import plots
 from emc_experiments.suites import chains_env, chains_speed
 from emc_experiments.suites.chains_data import LINK, Table, generated, missing_note, mulan_arrays, mulan_table
 from emc_experiments.tables import markdown_table

@@ -8,7 +8,7 @@ from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from emc_agents import Threshold
-from emc_experiments import statistics
+from emc_experiments.report import statistics
 from emc_experiments.tables import markdown_table
 from emc_gym import Dataset, Model, evaluate, load
 from emc_gym.envs import EMCEnv

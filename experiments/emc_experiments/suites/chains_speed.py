@@ -9,8 +9,8 @@ from scipy.special import log_expit
 from sklearn import multioutput
 
 from emc_experiments.suites.chains_data import LINK, Table, generated
+from emc_experiments.suites.timing import Comparison, time_together
 from emc_experiments.tables import markdown_table
-from emc_experiments.timing import Comparison, time_together
 from emc_gym.chains import ClassifierChain
 
 _THEIRS = "scikit-learn's chain"

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from emc_experiments import plots, statistics
-from emc_experiments.results import SCORE_TITLES, Row, Summary, summarise
+from emc_experiments.benchmark.results import SCORE_TITLES, Row, Summary, summarise
+from emc_experiments.report import plots, statistics
 from emc_experiments.tables import by_problem, markdown_table
 
 _TABLE_SEEDS = 5

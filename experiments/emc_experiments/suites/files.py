@@ -129,7 +129,7 @@ def _answers(folder: Path) -> Iterator[list[str]]:
     yield ["Refusing `--step 1s` over four years", f"{_seconds(refusal)[0, 1]:.2f} s"]
 
     from emc_agents import EarlyClassifier
-    from emc_experiments.predict import from_pipe
+    from emc_experiments.commands.predict import from_pipe
 
     table = wide(np.full(1000, 50))
     readings, labels = _write(folder, {name: cells[table["time"].argsort()] for name, cells in table.items()})

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from emc_experiments.benchmark.results import Row
 from emc_experiments.report.standings import standings
-from emc_experiments.results import Row
 from emc_experiments.tables import by_problem, markdown_table
 
 _MARKS = {"best": "**{}**", "within noise": "{} ≈", "over budget": "{} (late)"}

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from emc_experiments import plots
-from emc_experiments.results import SCORE_TITLES, Row, summarise
+from emc_experiments.benchmark.results import SCORE_TITLES, Row, summarise
+from emc_experiments.report import plots
 from emc_experiments.suites.published import BUDGETS, METHODS, PUBLISHED
 from emc_experiments.tables import markdown_table
 from emc_gym import Dataset, load

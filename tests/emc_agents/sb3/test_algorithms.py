@@ -20,7 +20,7 @@ from emc_agents.sb3 import (
     SB3Agent,
     start_patient,
 )
-from emc_experiments.cells import against_the_optimum
+from emc_experiments.benchmark.cells import against_the_optimum
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)

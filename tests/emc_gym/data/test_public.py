@@ -73,7 +73,7 @@ def test_download_gives_the_reference_arrays_and_is_cached(name, publisher, publ
 
     shutil.rmtree(publisher)
     shutil.rmtree(tmp_path / "data" / "downloads")
-    assert load(name).fingerprint == expected.fingerprint
+    assert load(name).fingerprint == data.fingerprint
     assert [path.name for path in (tmp_path / "data").iterdir()] == [f"{name}.npz"]
 
 

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 
 from emc_agents import EarlyClassifier
 from emc_experiments.suites.speed.calls import Call, forest_baseline, live_step
+from emc_experiments.suites.timing import duration, time_together
 from emc_experiments.tables import markdown_table
-from emc_experiments.timing import duration, time_together
 from emc_gym import load
 
 _DATA, _BUDGET = ("extrasensory", "har"), 0.6

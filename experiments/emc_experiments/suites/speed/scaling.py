@@ -18,8 +18,8 @@ from emc_agents.base import AnyModelAgent
 from emc_agents.stacking import StackedAgent
 from emc_experiments.suites.speed import calls
 from emc_experiments.suites.speed.plain_rhc import fit_plain
+from emc_experiments.suites.timing import duration, time_together
 from emc_experiments.tables import markdown_table
-from emc_experiments.timing import duration, time_together
 from emc_gym import Dataset, chains, evaluate, load
 from emc_gym.models import LSTM
 

@@ -9,8 +9,8 @@ import torch
 from emc_agents import RHC, SB3Agent, Training
 from emc_experiments.suites.speed.calls import CELL, Call, bare_cell, random_data, stepper, stock_ppo
 from emc_experiments.suites.speed.plain_rhc import fit_plain
+from emc_experiments.suites.timing import Comparison, duration, time_together
 from emc_experiments.tables import markdown_table
-from emc_experiments.timing import Comparison, duration, time_together
 from emc_gym import Cost, load
 from emc_gym.models import LSTM
 

@@ -11,8 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from emc_experiments import statistics
-from emc_experiments.results import Row, Summary, summarise
+from emc_experiments.benchmark.results import Row, Summary, summarise
+from emc_experiments.report import statistics
 from emc_gym.files import atomic
 
 # Names are the user's text, never formulas.

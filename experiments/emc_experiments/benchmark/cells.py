@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 from emc_agents import Agent, Fixed, Optimal, make_agent
 from emc_agents.base import AnyModelAgent
 from emc_agents.optimal import best_fixed_step, has_optimum
-from emc_experiments.results import Row
+from emc_experiments.benchmark.results import Row
 from emc_gym import Cost, Dataset, Decisions, Model
 from emc_gym.data import Split
 from emc_gym.envs import Problem

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 
-from emc_experiments.cells import Cell, SharedModel, agent_file
-from emc_experiments.results import Row
+from emc_experiments.benchmark.cells import Cell, SharedModel, agent_file
+from emc_experiments.benchmark.results import Row
 
 _MODELS_PER_WORKER = 3  # In one wave. More would fill memory, and be lost in an interruption.
 _CONNECTION_SECONDS, _WORKER_SECONDS = 10, 3600

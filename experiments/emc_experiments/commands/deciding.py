@@ -7,8 +7,7 @@ import numpy as np
 
 from emc_agents import EarlyClassifier
 from emc_agents.estimator import Stream
-from emc_gym import Dataset, Decisions
-from emc_gym.data.checks import EndToEnd
+from emc_gym import Decisions, Series
 from emc_gym.data.tables.steps import Steps
 
 _STREAM_ROWS = 256
@@ -40,7 +39,7 @@ def decide(classifier: EarlyClassifier, steps: Steps, ongoing: bool) -> Iterator
     """A decision for every series and label. A series without a step has none to decide on."""
     read, starts = steps.lengths > 0, steps.lengths.cumsum() - steps.lengths
     if read.any():
-        made = classifier.decide(Dataset(EndToEnd(steps.readings, steps.lengths[read]), np.zeros(read.sum())), ongoing)
+        made = classifier.decide(Series.from_rows(steps.readings, steps.lengths[read]), ongoing)
     for series, row, start, length in zip(steps.names, read.cumsum() - 1, starts, steps.lengths, strict=True):
         for label, name in enumerate(classifier.label_names_):
             step = length and made.steps[row, label]

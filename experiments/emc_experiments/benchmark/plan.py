@@ -8,7 +8,7 @@ from typing import Any
 
 from emc_agents.base import AnyModelAgent
 from emc_agents.optimal import has_optimum
-from emc_experiments.cells import Cell, build_agent
+from emc_experiments.benchmark.cells import Cell, build_agent
 from emc_gym import Cost, Dataset, load
 from emc_gym.data.public import PUBLIC
 from emc_gym.data.tasks import TASKS

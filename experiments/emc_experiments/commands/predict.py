@@ -12,10 +12,10 @@ from typing import Any, TextIO
 import numpy as np
 
 from emc_agents import EarlyClassifier
-from emc_experiments.deciding import Decision, Watch, decide
+from emc_experiments.commands.deciding import Decision, Watch, decide
 from emc_gym import Dataset
 from emc_gym.data.arrays import holds_arrays, read_arrays
-from emc_gym.data.matching import key, listing, with_variables
+from emc_gym.data.matching import key, listing
 from emc_gym.data.tables.live import LiveSteps
 from emc_gym.data.tables.new import parser_for, read_new
 from emc_gym.data.tables.rows import Parser, header_names
@@ -56,7 +56,7 @@ def from_pipe(classifier: EarlyClassifier, parser: Parser, pipe: BufferedIOBase)
 def _from_arrays(path: Path, classifier: EarlyClassifier, axes: str) -> Steps:
     """Series and times are positions, from 0."""
     arrays = {name: array for name, array in read_arrays(path, axes).items() if name not in ("Y", "label_names")}
-    data = with_variables(Dataset(Y=np.zeros(arrays["X"].shape[:1]), **arrays), classifier.feature_names_)
+    data = Dataset(Y=np.zeros(arrays["X"].shape[:1]), **arrays).with_variables(classifier.feature_names_)
     names = list(map(str, range(len(data))))
     return Steps(names, data.lengths, data.readings, data.rows() - data.starts.repeat(data.lengths).astype(float))
 

@@ -15,11 +15,13 @@ from typing import Any
 from rich import progress as bars
 from rich.console import Console
 
-from emc_experiments import plan, plots, suites, tables
-from emc_experiments.cells import FRESH_SERIES, Cell
-from emc_experiments.results import Row, read_rows, save_results, write_rows, write_text
-from emc_experiments.scheduling import Failure, run_cells
-from emc_experiments.understood import describe
+from emc_experiments import suites, tables
+from emc_experiments.benchmark import plan
+from emc_experiments.benchmark.cells import FRESH_SERIES, Cell
+from emc_experiments.benchmark.results import Row, read_rows, save_results, write_rows, write_text
+from emc_experiments.benchmark.scheduling import Failure, run_cells
+from emc_experiments.commands.describing import describe
+from emc_experiments.report import plots
 from emc_gym.files import check_writable
 
 _SAVE_SECONDS = 10

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from emc_experiments.results import SCORE_TITLES
+from emc_experiments.benchmark.results import SCORE_TITLES
+from emc_experiments.commands.describing import describe
 from emc_experiments.tables import markdown_table
-from emc_experiments.understood import describe
 from emc_gym import Dataset, load
 from emc_gym.envs import Problem
 from emc_gym.evaluation import play, score
