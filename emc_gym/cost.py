@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from emc_gym.storage import storable
+from emc_gym.saving.fields import Finite
 
 
-@storable("cost")
 @dataclass(frozen=True)
 class Cost:
     """A label costs `miss` or `false_alarm` if it is wrong, plus `delay · τ / horizon`.
@@ -30,9 +30,11 @@ class Cost:
     def __post_init__(self) -> None:
         for name in ("miss", "false_alarm"):
             price = np.asarray(getattr(self, name))
-            if price.dtype.kind not in "iuf" or price.ndim > 1 or not np.all((price > 0) & (price < np.inf)):
+            is_numeric = price.dtype.kind in "iuf" and price.ndim <= 1
+            if not is_numeric or not np.all((price > 0) & (price < np.inf)):
                 raise ValueError(f"{name} must be a positive number, or one per label; got {getattr(self, name)!r}.")
-            object.__setattr__(self, name, tuple(map(float, price)) if price.ndim else float(price))
+            hashable = tuple(map(float, price)) if price.ndim else float(price)
+            object.__setattr__(self, name, hashable)
         if not callable(self.delay) and not (isinstance(self.delay, Real) and 0 <= self.delay < np.inf):
             raise ValueError(f"delay must be a number of at least 0, or a function; got {self.delay!r}.")
 
@@ -55,7 +57,9 @@ class Cost:
 
     def tabulated(self, horizon: int) -> "Cost":
         """The same cost up to `horizon`, with a delay function replaced by its values, which can be stored."""
-        return replace(self, delay=DelayTable(tuple(self.delay_prices(horizon)))) if callable(self.delay) else self
+        if not callable(self.delay):
+            return self
+        return replace(self, delay=DelayTable(tuple(self.delay_prices(horizon))))
 
     def thresholds(self, n_labels: int) -> np.ndarray:
         """The probability above which deciding 1 is cheaper than deciding 0, `[L]`."""
@@ -64,7 +68,12 @@ class Cost:
 
     def decide(self, proba: np.ndarray) -> np.ndarray:
         """The cheaper hard label under `proba`; 0 on a tie."""
-        return (proba > self.thresholds(proba.shape[-1])).astype(np.int8)
+        return self.decision_rule(proba.shape[-1])(proba).astype(np.int8)
+
+    def decision_rule(self, n_labels: int, batch_axes: int = 0) -> Callable[[np.ndarray], np.ndarray]:
+        """`decide`, as booleans, for probabilities with that many more axes after the label's."""
+        thresholds = self.thresholds(n_labels).reshape(n_labels, *[1] * batch_axes)
+        return partial(np.less, thresholds)
 
     def risk(self, proba: np.ndarray) -> np.ndarray:
         """The expected error cost of deciding now, if `proba` is right."""
@@ -76,17 +85,20 @@ class Cost:
         miss, false_alarm = self.error_prices(Y.shape[-1])
         return np.where(decided, false_alarm * (1 - Y), miss * Y)
 
+    def largest_price(self) -> float:
+        """Of any error."""
+        return float(max(np.max(self.miss), np.max(self.false_alarm)))
+
     def total(self, decided: np.ndarray, Y: np.ndarray, steps: np.ndarray, horizon: int) -> np.ndarray:
         """The error and delay cost of each label; NaN where `Y` is unknown."""
         return self.error(decided, Y) + self.delay_prices(horizon)[steps]
 
 
-@storable("delay-table")
 @dataclass(frozen=True)
 class DelayTable:
     """A delay curve through `prices`, which lie evenly from 0 to the horizon."""
 
-    prices: tuple[float, ...]
+    prices: tuple[Finite, ...]
 
     def __call__(self, share: float) -> float:
         step = share * (len(self.prices) - 1)

@@ -21,9 +21,13 @@ def score(Y: np.ndarray, proba: np.ndarray, decided: np.ndarray) -> dict[str, fl
     A metric with nothing to average is NaN.
     """
     known = ~np.isnan(Y)
-    hit, error = (decided == 1) & (Y == 1), known & (decided != Y)
-    hits, wrong, seen = hit.sum(0), error.sum(0), known.any(0)
-    jaccard = (1 - error.sum(1) / np.maximum((hit | error).sum(1), 1))[known.any(1)]
+    hit = (decided == 1) & (Y == 1)
+    error = known & (decided != Y)
+    hits = hit.sum(0)
+    wrong = error.sum(0)
+    seen = known.any(0)
+    union = np.maximum((hit | error).sum(1), 1)
+    jaccard = (1 - error.sum(1) / union)[known.any(1)]
     return {
         "instance_auc": mean_of_known(_row_auc(Y, proba)),
         "micro_auc": mean_of_known(_row_auc(Y.reshape(1, -1), proba.reshape(1, -1))),
@@ -38,6 +42,11 @@ def score(Y: np.ndarray, proba: np.ndarray, decided: np.ndarray) -> dict[str, fl
 
 def has_both_classes(Y: np.ndarray, axis: int) -> np.ndarray:
     return np.asarray((Y == 0).any(axis) & (Y == 1).any(axis))
+
+
+def base_rates(Y: np.ndarray) -> np.ndarray:
+    """Each label's frequency among the series where it is known, smoothed by half a series each way."""
+    return ((Y == 1).sum(0) + 0.5) / ((~np.isnan(Y)).sum(0) + 1)
 
 
 def mean_of_known(values: np.ndarray) -> float:

@@ -1,4 +1,6 @@
+import json
 import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +45,7 @@ def ragged():
 @pytest.fixture
 def lively(ragged):
     """An LSTM whose probabilities swing with both the readings and the mask."""
-    model = LSTM(ragged, hidden_size=5)
+    model = LSTM(hidden_size=5).initialise(ragged)
     model.gates *= 4
     model.head *= 4
     return model
@@ -72,3 +74,46 @@ def score():
         return emc_gym.evaluate(agent, env, **options)
 
     return evaluate
+
+
+def stored_objects(node):
+    """The `[kind, number, type, fields]` of every object in a saved file's JSON."""
+    if isinstance(node, list) and node[:1] == ["object"]:
+        yield node
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from stored_objects(child)
+
+
+@pytest.fixture
+def rewritten():
+    """Copy a saved file with valid checksums, through `change(name, content)` for each member."""
+
+    def rewrite(source, target, change):
+        with zipfile.ZipFile(source) as archive:
+            members = {name: change(name, archive.read(name)) for name in archive.namelist()}
+        with zipfile.ZipFile(target, "w") as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+        return target
+
+    return rewrite
+
+
+@pytest.fixture
+def renamed_fields(rewritten):
+    """Copies of a saved file, each with one field of one type renamed."""
+
+    def variants(source, target):
+        with zipfile.ZipFile(source) as archive:
+            document = json.loads(archive.read("emc-gym.json"))
+        for fields in {node[2]: node[3] for node in stored_objects(document)}.values():
+            original = dict(fields)
+            for name in original:
+                fields.clear()
+                fields.update({f"{key}_2" if key == name else key: value for key, value in original.items()})
+                text = json.dumps(document)
+                yield rewritten(source, target, lambda member, old, text=text: text if "json" in member else old)
+            fields.clear()
+            fields.update(original)
+
+    return variants

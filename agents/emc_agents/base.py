@@ -1,54 +1,78 @@
-"""What every agent has in common."""
+"""An agent is a model, a policy and one dial."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from emc_gym import Cost, Dataset, Model
+from emc_agents.policy import Observation, Policy
+from emc_agents.tuning import Budget, CostGoal, LeastCost
+from emc_gym import Cost, Dataset, Decisions, Model, Series
 from emc_gym.cost import check_cost
 from emc_gym.data.checks import some_known_label, whole_number
 from emc_gym.envs import Layout, Problem
-from emc_gym.evaluation import mean_cost, play
-from emc_gym.models import trained_model
-from emc_gym.models.progress import Progress, no_progress
-from emc_gym.storage import storable
+from emc_gym.envs.playing import play
+from emc_gym.models import fitted_model, make_model
+from emc_gym.models.fingerprints import NOT_FOUND, Fingerprints
+from emc_gym.progress import Progress, no_progress, part_of
+from emc_gym.saving.fields import Share, Whole, learnt, transient
 
-_SEARCH_STEPS = 16
-_BUDGET_TOLERANCE = 0.005
+_VALIDATION_SHARE = 0.15
+_ROUNDING = 1e-9
+_PROBED_STEPS = 100
 
 
 @dataclass(kw_only=True, eq=False)
 class Agent(ABC):
-    """A halting policy with SB3's `predict`. Once fitted, it carries its model as `model_`.
+    """Fits a model and a halting policy, turns the policy's dial to its goal, and has SB3's `predict`.
 
     Attributes:
+        model: A name, a scikit-learn classifier or a `Model`; one that is not fitted is fitted on the training
+            series. None for an agent that brings its own.
         cost: What the agent minimises.
         budget: The mean earliness wanted. It takes the place of the cost's `delay`.
         seed: Fixes every random choice. Global generators are left alone.
+        model_, policy_: The fitted ones.
     """
 
+    model: Any = None
     cost: Cost = field(default_factory=Cost)
-    budget: float | None = None
-    seed: int = 0
+    budget: Share | None = None
+    seed: Whole = 0
+
+    model_: Model = learnt()
+    policy_: Policy = learnt()
+    _rng: np.random.Generator | None = transient()
 
     action_format: ClassVar[str] = "multi-binary"
-    takes_budget: ClassVar[bool] = True
-    memoryless: ClassVar[bool] = False  # True if a label's probability and the time alone decide its halt.
     fits_together: ClassVar[bool] = False  # True if `fit_together` is quicker than one fit after another.
-    is_bound: ClassVar[bool] = False  # True if it reads the true labels, and so cannot be deployed.
-    model_: Model = field(init=False, repr=False)
 
-    def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith("emc_agents."):  # Saved files know our agents by these names.
-            storable(f"agent:{cls.__name__}")(cls)
+    @abstractmethod
+    def learn(self, train: Dataset, val: Dataset | None, progress: Progress) -> Problem | None:
+        """Set `model_` and `policy_`. Return the problem on which to turn the dial, or None to leave it.
 
-    def fit(self, train: Dataset, val: Dataset, progress: Progress = no_progress) -> Self:
-        """Learn from `train`; stop early, tune and meet the budget on `val`."""
-        self.fit_together([self], [train], [val], progress)
+        `val` is None only if the agent does not `need_validation`.
+        """
+
+    @property
+    def takes_budget(self) -> bool:
+        return True
+
+    def takes_model(self, model: Any) -> bool:
+        """Whether that model could take the place of its own."""
+        return self.model is not None
+
+    def needs_validation(self) -> bool:
+        return self.model is None or make_model(self.model).needs_validation
+
+    def fit(self, train: Dataset, val: Dataset | None = None, progress: Progress = no_progress) -> Self:
+        """Learn from `train`; stop early and turn the dial on `val`, or on series held out of `train`."""
+        self.check(train, val)
+        self.tune(self.learn(*self.hold_out(train, val), progress))
+        progress(1.0)
         return self
 
     @classmethod
@@ -56,32 +80,78 @@ class Agent(ABC):
         cls,
         agents: Sequence[Self],
         trains: Sequence[Dataset],
-        vals: Sequence[Dataset],
+        vals: Sequence[Dataset | None],
         progress: Progress = no_progress,
     ) -> None:
         """Fit each agent on its own data. Agents built on small networks train as one stack."""
-        for agent, train, val in zip(agents, trains, vals, strict=True):
-            agent.check(train, val)
-        cls._fit_all(agents, trains, vals, progress)
-        progress(1.0)
+        for i, (agent, train, val) in enumerate(zip(agents, trains, vals, strict=True)):
+            agent.fit(train, val, part_of(progress, i, len(agents)))
 
-    def check(self, train: Dataset, val: Dataset) -> None:
+    def check(self, train: Dataset, val: Dataset | None = None) -> None:
         """Raise the error that `fit` would, without training."""
         whole_number(self.seed, "seed", 0)
         check_cost(self.cost, train.n_labels)
-        if (train.n_features, train.n_labels) != (val.n_features, val.n_labels):
-            raise ValueError(f"The training and validation data differ in shape: {train} and {val}.")
         some_known_label(train.Y, "training")
-        some_known_label(val.Y, "validation")
+        if val is not None:
+            check_same_shape(train, val)
+            some_known_label(val.Y, "validation")
         if self.budget is None:
             return
         if not self.takes_budget:
             raise ValueError(f"{type(self).__name__} minimises its cost and takes no budget.")
-        if not isinstance(self.budget, Real) or not 1 / train.horizon - 1e-9 <= self.budget <= 1:
+        smallest = 1 / train.horizon
+        if not isinstance(self.budget, Real) or not smallest - _ROUNDING <= self.budget <= 1:
             raise ValueError(
-                f"budget must lie between 1/{train.horizon} = {1 / train.horizon:.4g}, the smallest "
+                f"budget must lie between 1/{train.horizon} = {smallest:.4g}, the smallest "
                 f"possible (every label halts at step 1), and 1; got {self.budget!r}."
             )
+
+    def hold_out(self, train: Dataset, val: Dataset | None) -> tuple[Dataset, Dataset | None]:
+        """The series to train and to validate on. Training series that are given as `val` cannot validate."""
+        if val is not None:
+            training_series = Fingerprints.of(train, train.horizon)
+            if (training_series.find(val) != NOT_FOUND).all() and training_series.cover(val):
+                val = None
+        if val is None and self.needs_validation():
+            train, val = train.divide([1 - _VALIDATION_SHARE], self.seed)
+        return train, val
+
+    def model_series(self, train: Dataset) -> Dataset:
+        """Those of the training series that the model is fitted on."""
+        return train
+
+    def fit_model(self, train: Dataset, val: Dataset | None) -> Model:
+        model = fitted_model(self.model, self.model_series(train), val, self.seed)
+        model.check_fits(train)
+        return model
+
+    def tuning_problem(self, data: Dataset) -> Problem:
+        """`data` with the model's honest probabilities, or an error if it has none."""
+        self.model_.require_honest_on(data)
+        return Problem(data, self.model_, self.cost, honest=True)
+
+    def goal(self, problem: Problem) -> CostGoal:
+        """What `cost` and `budget` ask for on a `tuning_problem`."""
+        model = problem.model
+        if self.budget is None:
+            return LeastCost(self.cost, model.calibrated)
+        return Budget(self.cost, model.calibrated, model.honest_earliness(self.budget, problem.data))
+
+    def tune(self, problem: Problem | None) -> None:
+        """Turn the dial to the agent's goal."""
+        self._rng = None
+        if problem is not None:
+            self.policy_.tune(self.goal(problem), lambda: play(self, problem), problem.data.Y)
+
+    def turn(self, dial: float) -> None:
+        """Make a fitted agent halt later or earlier: from −1, never, to 1, at the first step."""
+        if not self.policy_.has_dial:
+            raise ValueError(f"{type(self).__name__} has no dial between late and early.")
+        self.policy_.turn(dial)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(self.model_)
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
@@ -90,96 +160,57 @@ class Agent(ABC):
         if not hasattr(self, "model_"):
             raise RuntimeError(f"This {type(self).__name__} is not fitted: call fit(train, val) first.")
         observation = np.asarray(observation, np.float32)
-        if observation.ndim not in (1, 2) or observation.shape[-1] != self.layout.size:
+        layout = self.layout
+        if observation.ndim not in (1, 2) or observation.shape[-1] != layout.size:
             raise ValueError(
-                f"The agent expects observations of width {self.layout.size}, got shape {observation.shape}. "
+                f"The agent expects observations of width {layout.size}, got shape {observation.shape}. "
                 "Make the env with model=agent.model_."
             )
-        halt, state = self._halts(np.atleast_2d(observation), state, deterministic)
-        return halt.astype(np.int8).reshape(*observation.shape[:-1], -1), state
+        seen = Observation(np.atleast_2d(observation), layout, self.model_.horizon, self.cost)
+        if deterministic:
+            halt, state = self.policy_.halts(seen, state)
+        else:
+            self._rng = self._rng or np.random.default_rng(self.seed)
+            halt, state = self.policy_.sample(seen, state, self._rng)
+        return halt.astype(np.int8).reshape(*observation.shape[:-1], self.model_.n_labels), state
 
-    @property
-    def layout(self) -> Layout:
-        return Layout.of(self.model_)
-
-    def turn(self, dial: float) -> None:
-        """Make a fitted agent halt later or earlier: from −1, never, to 1, at the first step."""
-        raise ValueError(f"{type(self).__name__} has no dial between late and early.")
-
-    def waiting_region(self, proba: np.ndarray) -> np.ndarray | None:
-        """Whether a label waits at each of P probabilities, `[T, P, L]`. None if more than those and time decide."""
-        if not self.memoryless:
-            return None
-        seen = np.zeros((len(proba), self.layout.size), np.float32)
-        seen[:, self.layout.proba] = proba[:, None]
-        region = []
-        for t in range(1, self.model_.horizon + 1):
-            seen[:, self.layout.time] = t / self.model_.horizon
-            region.append(self.predict(seen)[0] == 0)
-        region[-1][:] = False
-        return np.array(region)
-
-    @classmethod
-    def _fit_all(
-        cls, agents: Sequence[Self], trains: Sequence[Dataset], vals: Sequence[Dataset], progress: Progress
-    ) -> None:
-        for i, (agent, train, val) in enumerate(zip(agents, trains, vals, strict=True)):
-            agent._fit(train, val, part_of(progress, i, len(agents)))
-
-    @abstractmethod
-    def _fit(self, train: Dataset, val: Dataset, progress: Progress) -> None: ...
-
-    @abstractmethod
-    def _halts(self, observations: np.ndarray, state: Any, deterministic: bool) -> tuple[np.ndarray, Any]:
-        """A mask `[B, L]` for observations `[B, size]`."""
-
-    def _step_count(self, observations: np.ndarray) -> np.ndarray:
-        """t, `[B, 1]`."""
-        return np.rint(observations[:, self.layout.time] * self.model_.horizon).astype(int)
-
-    def _meet_budget(self, val: Dataset, set_haste: Callable[[float], None], reach: float) -> None:
-        """Bisect a dial from `−reach` (late) to `reach` (early) for the earliness nearest the budget."""
-        assert self.budget is not None
-        problem, misses = Problem(val, self.model_, self.cost), {}
-        low, high = -reach, reach
-        for _ in range(_SEARCH_STEPS):
-            haste = (low + high) / 2
-            set_haste(haste)
-            excess = play(self, problem).earliness - self.budget
-            misses[haste] = abs(excess)
-            if abs(excess) < _BUDGET_TOLERANCE * min(self.budget - 1 / self.model_.horizon, 1 - self.budget):
-                break
-            low, high = (haste, high) if excess > 0 else (low, haste)
-        set_haste(min(misses, key=misses.__getitem__))
-
-    def _cheapest(self, val: Dataset, set_haste: Callable[[float], None], candidates: Sequence[float]) -> None:
-        """Leave a dial at the first of the `candidates` that costs least."""
-        problem, costs = Problem(val, self.model_, self.cost), []
-        for haste in candidates:
-            set_haste(haste)
-            costs.append(mean_cost(play(self, problem), problem))
-        set_haste(candidates[int(np.argmin(costs))])
+    def check_loaded(self) -> None:
+        """The parts must fit together: the model has to step, and the policy to answer at any time."""
+        model = self.model_
+        horizon = model.horizon
+        check_cost(self.cost, model.n_labels)
+        model.paths(Series(np.zeros((1, 1, model.n_features))))
+        steps = np.unique(np.linspace(1, horizon, _PROBED_STEPS).round())
+        for proba in (0.0, 1.0):
+            probes = np.zeros((len(steps), self.layout.size), np.float32)
+            probes[:, self.layout.proba] = proba
+            probes[:, self.layout.time] = steps[:, None] / horizon
+            self.predict(probes)
 
 
 @dataclass(kw_only=True, eq=False)
-class AnyModelAgent(Agent):
-    """An agent that works with any model.
+class OfflineAgent(Agent):
+    """Decides whole series at once, so it can be scored but not deployed. It has no `policy_`."""
 
-    Attributes:
-        model: A name or a scikit-learn classifier, which is then trained on the training series, or a `Model`.
-    """
+    @abstractmethod
+    def decide_all(self, problem: Problem) -> Decisions:
+        """`evaluate` calls this in place of `predict`."""
 
-    model: Any = "lstm"
+    @property
+    def is_bound(self) -> bool:
+        """Whether it reads the true labels."""
+        return False
 
-    def model_series(self, train: Dataset) -> Dataset:
-        """The series that the model trains on."""
-        return train
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[np.ndarray, Any]:
+        raise ValueError(f"{self.limitation()}; only emc_gym.evaluate can score it.")
 
-    def _trained_model(self, train: Dataset, val: Dataset) -> Model:
-        model = trained_model(self.model, self.model_series(train), val, self.seed)
-        model.check_fits(val)
-        return model
+    def limitation(self) -> str:
+        what = "is a bound that reads the true labels" if self.is_bound else "decides whole series"
+        return f"{type(self).__name__} {what}"
 
 
-def part_of(progress: Progress, part: int, parts: int) -> Progress:
-    return lambda share: progress((part + share) / parts)
+def check_same_shape(train: Dataset, val: Dataset) -> None:
+    if (train.n_features, train.n_labels) != (val.n_features, val.n_labels):
+        raise ValueError(f"The training and validation data differ in shape: {train} and {val}.")

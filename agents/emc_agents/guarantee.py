@@ -7,16 +7,16 @@ from numbers import Real
 import numpy as np
 
 from emc_agents.base import Agent
-from emc_agents.rules import Fixed
-from emc_gym import Dataset
-from emc_gym.envs import Problem
-from emc_gym.evaluation import play
-from emc_gym.storage import storable
+from emc_agents.rules.levels import Fixed
+from emc_agents.tuning import Goal, Verdict
+from emc_gym import Dataset, Decisions
+from emc_gym.data.splitting import partition, units
+from emc_gym.envs.playing import play
+from emc_gym.saving.fields import Count, Share
 
-_DIALS = np.linspace(-1, 1, 401)
+_CERTIFYING_SHARE = 0.25
 
 
-@storable("certificate")
 @dataclass(frozen=True)
 class Certificate:
     """With probability `confidence`, the mean loss on new units is at most `max_accuracy_loss`.
@@ -27,56 +27,63 @@ class Certificate:
         earliness: Theirs.
     """
 
+    max_accuracy_loss: Share
+    confidence: Share
+    units: Count
+    observed_loss: Share
+    earliness: Share
+
+
+@dataclass(frozen=True, eq=False)
+class Guarantee(Goal):
+    """The earliest setting before the first that fails the test.
+
+    Testing in one fixed order and stopping at the first failure needs no correction for the number of tests.
+    A second, finer round would, so there is only one.
+
+    Attributes:
+        at_end: The decisions after the whole series.
+        unit: `[N]`, as `labelled_units` gives them.
+    """
+
     max_accuracy_loss: float
     confidence: float
-    units: int
-    observed_loss: float
-    earliness: float
+    at_end: Decisions
+    unit: np.ndarray
 
+    points = 401
+    rounds = 1
 
-def units_needed(max_accuracy_loss: float, confidence: float) -> int:
-    """The fewest series or groups that can certify anything: that many without one loss."""
-    for name, value in (("max_accuracy_loss", max_accuracy_loss), ("confidence", confidence)):
-        if not isinstance(value, Real) or not 0 < value < 1:
-            raise ValueError(f"{name} must lie strictly between 0 and 1; got {value!r}.")
-    return ceil(-log1p(-confidence) / log1p(max_accuracy_loss))
+    def losses(self, decisions: Decisions, Y: np.ndarray) -> np.ndarray:
+        """Each unit's mean share of known labels that are wrong early but right at the end."""
+        counted = self.unit >= 0
+        lost = (self.at_end.labels == Y) & (decisions.labels != Y)
+        share = lost[counted].sum(1) / (~np.isnan(Y[counted])).sum(1)
+        return np.bincount(self.unit[counted], share) / np.bincount(self.unit[counted])
 
-
-def units(data: Dataset) -> np.ndarray:
-    """Each series' unit, counted from 0: its group, or else itself. A series without a known label has −1."""
-    known = ~np.isnan(data.Y).all(1)
-    unit = np.full(len(data), -1)
-    unit[known] = np.unique((np.arange(len(data)) if data.groups is None else data.groups)[known], return_inverse=True)[
-        1
-    ]
-    return unit
+    def judge(self, decisions: Decisions, Y: np.ndarray) -> Verdict:
+        if is_certified(self.losses(decisions, Y), self.max_accuracy_loss, self.confidence, Y.shape[1]):
+            return Verdict(decisions.earliness)
+        return Verdict(np.inf, too_early=True)
 
 
 def certify(agent: Agent, data: Dataset, max_accuracy_loss: float, confidence: float) -> tuple[Agent, Certificate]:
-    """Turn a fitted agent's dial from late to early for as long as `data`, which it never saw, passes the test.
+    """Turn a fitted agent's dial as early as `data`, which it never saw, allows.
 
-    Testing in a fixed order and stopping at the first failure needs no correction for the number of tests.
-    If even the first fails, the agent returned reads every series whole.
+    If even the latest setting fails the test, the agent returned reads every series whole.
     """
-    problem, unit = Problem(data, agent.model_, agent.cost), units(data)
-    counted = unit >= 0
+    if agent.model_.has_seen(data):
+        raise ValueError("The model was trained on the series that are to certify it. Give others as validation.")
+    problem = agent.tuning_problem(data)
     whole = Fixed.at(agent.model_.horizon + 1, agent.model_, agent.cost)
-    at_end = play(whole, problem)
-    right_at_end, known = (at_end.labels == data.Y)[counted], (~np.isnan(data.Y[counted])).sum(1)
-
-    passed, loss, earliness = None, 0.0, at_end.earliness
-    for dial in _DIALS:
-        agent.turn(dial)
-        early = play(agent, problem)
-        lost = (right_at_end & (early.labels != data.Y)[counted]).sum(1) / known
-        losses = np.bincount(unit[counted], lost) / np.bincount(unit[counted])
-        if not is_certified(losses, max_accuracy_loss, confidence, data.n_labels):
-            break
-        passed, loss, earliness = dial, float(losses.mean()), early.earliness
-    if passed is not None:
-        agent.turn(passed)
-    certificate = Certificate(max_accuracy_loss, confidence, int(unit.max()) + 1, loss, earliness)
-    return whole if passed is None else agent, certificate
+    goal = Guarantee(max_accuracy_loss, confidence, play(whole, problem), labelled_units(data))
+    agent.policy_.tune(goal, lambda: play(agent, problem), data.Y)
+    decisions = play(agent, problem)
+    if goal.judge(decisions, data.Y).too_early:
+        agent = whole
+        decisions = goal.at_end
+    losses = goal.losses(decisions, data.Y)
+    return agent, Certificate(max_accuracy_loss, confidence, len(losses), float(losses.mean()), decisions.earliness)
 
 
 def is_certified(losses: np.ndarray, limit: float, confidence: float, n_labels: int) -> bool:
@@ -89,3 +96,54 @@ def is_certified(losses: np.ndarray, limit: float, confidence: float, n_labels: 
     # The best stake if labels are lost one at a time. It depends on no loss, as validity requires.
     stake = min(1.0, (2 * goal * n_labels / (len(losses) * limit)) ** 0.5)
     return bool(np.log1p(stake * (limit - losses)).sum() >= goal)
+
+
+def units_needed(max_accuracy_loss: float, confidence: float) -> int:
+    """The fewest series or groups that can certify anything: that many without one loss."""
+    for name, value in (("max_accuracy_loss", max_accuracy_loss), ("confidence", confidence)):
+        if not isinstance(value, Real) or not 0 < value < 1:
+            raise ValueError(f"{name} must lie strictly between 0 and 1; got {value!r}.")
+    return ceil(-log1p(-confidence) / log1p(max_accuracy_loss))
+
+
+def labelled_units(data: Dataset) -> np.ndarray:
+    """Each series' unit, counted from 0: its group, or else itself. A series without a known label has −1."""
+    known = ~np.isnan(data.Y).all(1)
+    unit = np.full(len(data), -1)
+    unit[known] = units(int(known.sum()), None if data.groups is None else data.groups[known])
+    return unit
+
+
+def check_certifying(train: Dataset, certifying: Dataset, needed: int) -> None:
+    """Of series that the caller gave."""
+    if train.groups is not None:
+        if certifying.groups is None:
+            raise ValueError("The training series have groups, so the guarantee needs validation=(X, Y, groups).")
+        both = set(train.groups) & set(certifying.groups)
+        if both:
+            raise ValueError(f"Group {min(both)} is in both the training and the validation series.")
+    count = labelled_units(certifying).max() + 1
+    if count < needed:
+        raise ValueError(
+            f"This guarantee needs {needed} labelled validation {_kind(certifying)}, but there are {count}."
+        )
+
+
+def set_aside(data: Dataset, needed: int, seed: int) -> tuple[Dataset, Dataset]:
+    """The series to learn from, and a quarter to a half of the labelled units, which only certify."""
+    unit = labelled_units(data)
+    count = int(unit.max()) + 1
+    if count < 2 * needed:
+        raise ValueError(
+            f"This guarantee needs {needed} labelled {_kind(data)} to certify on and as many to train on, {2 * needed} "
+            f"in all, but there are {count}. Give more, or allow a larger max_accuracy_loss or a lower confidence."
+        )
+    # The test counts units, whatever their sizes, so they are what is divided. The half keeps rounding from losing one.
+    chosen, _ = partition(count, None, [max((needed + 0.5) / count, _CERTIFYING_SHARE)], seed)
+    certifying = np.isin(unit, chosen)
+    apart = certifying if data.groups is None else np.isin(data.groups, data.groups[certifying])
+    return data.subset(~apart), data.subset(certifying)
+
+
+def _kind(data: Dataset) -> str:
+    return "series" if data.groups is None else "groups"

@@ -2,80 +2,94 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from emc_agents.base import Agent
+from emc_agents.policy import Observation, Policy
 from emc_gym import Dataset, Model
-from emc_gym.models.lstm import sigmoid
-from emc_gym.models.progress import Progress
+from emc_gym.envs import Problem
+from emc_gym.logistic import sigmoid
+from emc_gym.progress import Progress
+from emc_gym.saving.fields import Finite, learnt
 
 Memory = tuple[np.ndarray, ...]
 
-_HASTE_REACH = 14.0  # On a sinh scale: fine near 0, and far enough for the sharpest policy.
+MEDIAN = 0.5
+_BIAS_REACH = 14.0  # On a sinh scale: fine near 0, and far enough for the sharpest policy.
 
 
-@dataclass(kw_only=True, eq=False)
-class HazardAgent(Agent):
+@dataclass(eq=False)
+class HazardPolicy(Policy):
     """A stochastic policy: at each step it gives every label a probability of halting.
 
-    `predict` halts a label once its cumulative halting probability reaches ½, so answers repeat and
-    a small probability at each step still halts. With `deterministic=False` it samples instead.
+    `halts` halts a label once its cumulative halting probability reaches ½, so answers repeat and
+    a small probability at each step still halts. `sample` draws instead.
 
     Attributes:
-        haste_: Added to the halting log-odds to meet the budget.
+        bias: What the dial adds to the halting log-odds.
     """
 
-    haste_: float = field(init=False, default=0.0, repr=False)
-    _rng: np.random.Generator | None = field(init=False, default=None, repr=False)
-    transient: ClassVar[tuple[str, ...]] = ("_rng",)
+    bias: Finite = learnt(0.0)
 
-    def turn(self, dial: float) -> None:
-        self._set_haste(_HASTE_REACH * dial)
+    minimises_cost = True
 
     @abstractmethod
-    def halting_logits(self, observations: np.ndarray, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
+    def logits(self, seen: Observation, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
         """The log-odds of halting, `[B, L]`, and what a recurrent policy carries to the next step."""
 
-    def _halts(self, observations: np.ndarray, state: Any, deterministic: bool) -> tuple[np.ndarray, Any]:
+    def turn(self, dial: float) -> None:
+        super().turn(dial)
+        self.bias = float(np.sinh(_BIAS_REACH * dial))
+
+    def halts(self, seen: Observation, state: Any) -> tuple[np.ndarray, Any]:
+        _, state = self._waiting(seen, state)
+        survival = state[0]
+        return survival <= MEDIAN, state
+
+    def sample(self, seen: Observation, state: Any, rng: np.random.Generator) -> tuple[np.ndarray, Any]:
+        waiting, state = self._waiting(seen, state)
+        return rng.random(waiting.shape) >= waiting, state
+
+    def _waiting(self, seen: Observation, state: Any) -> tuple[np.ndarray, Memory]:
+        """The probability of waiting now, and the next state: that of having waited so far, then the memory."""
         survival, *memory = state or (1.0,)
-        logits, carried = self.halting_logits(observations, tuple(memory))
-        waiting = sigmoid(-logits - self.haste_)
+        logits, carried = self.logits(seen, tuple(memory))
+        waiting = sigmoid(-logits - self.bias)
         # The clock tells where an episode starts, whether or not the caller does.
-        survival = waiting * np.where(self._step_count(observations) == 1, 1.0, survival)
-        if deterministic:
-            return survival <= 0.5, (survival, *carried)
-        self._rng = self._rng or np.random.default_rng(self.seed)
-        return self._rng.random(waiting.shape) >= waiting, (survival, *carried)
+        survival = waiting * np.where(seen.step == 1, 1.0, survival)
+        return waiting, (survival, *carried)
 
-    def _calibrate(self, val: Dataset) -> None:
-        self.haste_, self._rng = 0.0, None
-        if self.budget is not None:
-            self._meet_budget(val, self._set_haste, _HASTE_REACH)
 
-    def _set_haste(self, dial: float) -> None:
-        self.haste_ = float(np.sinh(dial))
+@dataclass(eq=False)
+class _LogitFunction(HazardPolicy):
+    function: Callable[[np.ndarray], np.ndarray]
+
+    def logits(self, seen: Observation, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
+        return np.asarray(self.function(seen.array)), ()
 
 
 @dataclass(kw_only=True, eq=False)
-class FromLogits(HazardAgent):
+class FromLogits(Agent):
     """A policy trained elsewhere, acting by the cumulative rule. It needs `fit` only to meet a budget.
 
     Attributes:
         logits: From observations `[B, size]` to the log-odds of halting `[B, L]`.
-        model: The model whose observations it reads.
+        model: The fitted model whose observations it reads.
     """
 
     logits: Callable[[np.ndarray], np.ndarray]
-    model: Model
 
     def __post_init__(self) -> None:
+        if not isinstance(self.model, Model):
+            raise TypeError(f"model must be the fitted Model whose observations the logits read; got {self.model!r}.")
         self.model_ = self.model
+        self.policy_ = _LogitFunction(self.logits)
 
-    def halting_logits(self, observations: np.ndarray, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
-        return np.asarray(self.logits(observations)), ()
-
-    def _fit(self, train: Dataset, val: Dataset, progress: Progress) -> None:
-        self._calibrate(val)
+    def learn(self, train: Dataset, val: Dataset | None, progress: Progress) -> Problem | None:
+        self.policy_.turn(0.0)
+        if self.budget is None:
+            return None
+        return self.tuning_problem(train if val is None else val)

@@ -1,64 +1,80 @@
-"""Agents by name."""
+"""Agents by name. An agent's module is imported only when it is asked for."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-from stable_baselines3.common.base_class import BaseAlgorithm
-
+from emc_agents.adapter import Adapter
 from emc_agents.base import Agent
-from emc_agents.baselines import ELSTM, LSTMBD, LSTMCC, Earliest
-from emc_agents.foreign import Foreign
-from emc_agents.optimal import Optimal
-from emc_agents.rhc import RHC
-from emc_agents.rules import Fixed, Threshold, ThresholdPerLabel
-from emc_agents.sb3 import ALGORITHMS, SB3Agent
-from emc_agents.stopping import ELECTS, TEASER, Auto, BackwardInduction, Economy, Hindsight, Mori
+from emc_agents.frozen import PolicyAgent
+from emc_agents.policy import Policy
+
+_AGENT_SETTINGS = ("model", "cost", "budget", "seed")
+_SB3_AGENT = "emc_agents.sb3.agent:SB3Agent"
+_SB3_ALGORITHMS = (
+    "ppo", "ppo-per-label", "a2c", "dqn", "sac", "td3", "trpo", "maskable-ppo", "recurrent-ppo", "qrdqn",
+)  # fmt: skip
+
+
+def _from_location(location: str, /, **settings: Any) -> Agent:
+    """From the class at `"module:Class"`."""
+    try:
+        maker = resolve_name(location)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"Cannot import the agent {location!r}: {error}.") from None
+    if not isinstance(maker, type) or not (issubclass(maker, Policy) or hasattr(maker, "predict")):
+        raise ValueError(f"An agent must be a Policy, or a class with a predict method; got {maker!r}.")
+    if issubclass(maker, Agent):
+        return maker(**settings)
+    if _is_sb3_algorithm(maker):
+        return _from_location(_SB3_AGENT, algorithm=maker, **settings)
+    ours = {name: settings.pop(name) for name in _AGENT_SETTINGS if name in settings}
+    if issubclass(maker, Policy):
+        return PolicyAgent(policy=maker(**settings), **ours)
+    return Adapter(maker=maker, settings=settings, **ours)
+
+
+def _is_sb3_algorithm(maker: type) -> bool:
+    base = sys.modules.get("stable_baselines3.common.base_class")  # Its subclass would have imported it.
+    return base is not None and issubclass(maker, base.BaseAlgorithm)
+
+
+def _row(location: str, **defaults: Any) -> Callable[..., Agent]:
+    return partial(_from_location, location, **defaults)
+
 
 AGENTS: dict[str, Callable[..., Agent]] = {
-    "auto": Auto,
-    "fixed": Fixed,
-    "threshold": Threshold,
-    "threshold-per-label": ThresholdPerLabel,
-    "backward-induction": BackwardInduction,
-    "economy": Economy,
-    "mori": Mori,
-    "teaser": TEASER,
-    "elects": ELECTS,
-    "hindsight": Hindsight,
-    "optimal": Optimal,
-    "rhc": RHC,
-    "lstm-bd": LSTMBD,
-    "e-lstm": ELSTM,
-    "earliest": Earliest,
-    "lstm-cc": LSTMCC,
-    **{name: partial(SB3Agent, algorithm=name) for name in ALGORITHMS},
+    "auto": _row("emc_agents.rules.auto:Auto"),
+    "fixed": _row("emc_agents.rules.levels:Fixed"),
+    "threshold": _row("emc_agents.rules.levels:Threshold"),
+    "threshold-per-label": _row("emc_agents.rules.levels:ThresholdPerLabel"),
+    "backward-induction": _row("emc_agents.rules.backward_induction:BackwardInduction", model="ensemble"),
+    "economy": _row("emc_agents.rules.economy:Economy", model="ensemble"),
+    "mori": _row("emc_agents.rules.mori:Mori", model="ensemble"),
+    "teaser": _row("emc_agents.rules.teaser:TEASER", model="ensemble"),
+    "elects": _row("emc_agents.rules.elects:ELECTS", model="ensemble"),
+    "hindsight": _row("emc_agents.rules.hindsight:Hindsight"),
+    "optimal": _row("emc_agents.rules.optimal:Optimal"),
+    "rhc": _row("emc_agents.recurrent.rhc:RHC"),
+    "lstm-bd": _row("emc_agents.recurrent.per_label:LSTMBD"),
+    "e-lstm": _row("emc_agents.recurrent.per_label:ELSTM"),
+    "earliest": _row("emc_agents.recurrent.per_label:Earliest"),
+    "lstm-cc": _row("emc_agents.recurrent.lstm_cc:LSTMCC"),
+    **{name: _row(_SB3_AGENT, algorithm=name) for name in _SB3_ALGORITHMS},
 }
 
 
-def make_agent(name: str, **settings: Any) -> Agent:
-    """An unfitted agent, by name or by import path, `"my_module:MyAgent"`.
+def make_agent(name: str | Policy, **settings: Any) -> Agent:
+    """An unfitted agent: by name, by import path (`"my_module:MyAgent"`), or around a `Policy`.
 
-    `settings` are its class's fields, such as `cost`, `budget` and `seed`.
+    `settings` are `model`, `cost`, `budget` and `seed`, and the fields of the agent's or the policy's class.
     """
+    if isinstance(name, Policy):
+        return PolicyAgent(policy=name, **settings)
     if isinstance(name, str) and ":" in name:
-        try:
-            maker = resolve_name(name)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise ValueError(f"Cannot import the agent {name!r}: {error}.") from None
-        return _own_agent(maker, settings)
+        return _from_location(name, **settings)
     if not isinstance(name, str) or name not in AGENTS:
         raise ValueError(f"Unknown agent {name!r}; choose from: {', '.join(AGENTS)}; or give module:Class.")
     return AGENTS[name](**settings)
-
-
-def _own_agent(maker: Any, settings: dict[str, Any]) -> Agent:
-    if isinstance(maker, type) and issubclass(maker, Agent):
-        return maker(**settings)
-    if isinstance(maker, type) and issubclass(maker, BaseAlgorithm):
-        return SB3Agent(algorithm=maker, **settings)
-    if not isinstance(maker, type) or not hasattr(maker, "predict"):
-        raise ValueError(f"An agent must be a class with a predict method; got {maker!r}.")
-    ours = {name: settings.pop(name) for name in ("model", "cost", "budget", "seed") if name in settings}
-    return Foreign(maker=maker, settings=settings, **ours)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from emc_gym.data.checks import whole_number
-from emc_gym.storage import storable
 
 _CHOICES = {
     "origin": ("first", "zero"),
@@ -13,7 +12,6 @@ _CHOICES = {
 }
 
 
-@storable("schema")
 @dataclass(frozen=True)
 class Schema:
     """The reading options of docs/files.md. Those that are None are settled by the training file, or do not apply.

@@ -6,10 +6,9 @@ import numpy as np
 
 from emc_gym.data.checks import whole_number
 from emc_gym.data.dataset import Dataset
-from emc_gym.storage import storable
+from emc_gym.saving.fields import Count, Finite, Share, Whole, require
 
 
-@storable("task")
 @dataclass(frozen=True)
 class Task:
     """Channel `l` is N(0, 1) noise plus `±strength[l]` from zero-based step `onset[l]` on.
@@ -18,12 +17,15 @@ class Task:
     each one after the first copies the one before it and flips with that probability.
     """
 
-    prior: tuple[float, ...]
-    strength: tuple[float, ...]
-    onset: tuple[int, ...]
-    flip: float | None = None
-    length: int = 20
-    noise_channels: int = 0
+    prior: tuple[Share, ...]
+    strength: tuple[Finite, ...]
+    onset: tuple[Whole, ...]
+    flip: Share | None = None
+    length: Count = 20
+    noise_channels: Whole = 0
+
+    def check_loaded(self) -> None:
+        require(len(self.prior) == len(self.strength) == len(self.onset), "a task's labels differ in number")
 
     @property
     def n_labels(self) -> int:

@@ -23,9 +23,10 @@ class Actions:
         if action_format == "discrete" and n_labels > MAX_DISCRETE_LABELS:
             raise ValueError(
                 f"The discrete format needs 2**{n_labels} actions for {n_labels} labels, and takes at most "
-                f"{MAX_DISCRETE_LABELS} labels. Use the per-label view, emc_agents.sb3.PerLabelVecEnv."
+                f"{MAX_DISCRETE_LABELS} labels. Use the per-label view, PerLabelVecEnv."
             )
-        self.format, self.n_labels = action_format, int(n_labels)
+        self.format = action_format
+        self.n_labels = int(n_labels)
         self._shape = () if action_format == "discrete" else (self.n_labels,)
 
     def space(self) -> spaces.Space[Any]:
@@ -48,13 +49,17 @@ class Actions:
         if action.dtype.kind not in "biuf":
             raise ValueError(f"The action must hold numbers; got dtype {action.dtype}.")
         if self.format == "box":
-            halt, invalid, allowed = action > 0, ~np.isfinite(action), "finite numbers"
+            halt = action > 0
+            invalid = ~np.isfinite(action)
+            allowed = "finite numbers"
         elif self.format == "discrete":
             invalid = ~np.isin(action, np.arange(2**self.n_labels))
-            halt, allowed = self._bits(np.where(invalid, 0, action)), f"0 to {2**self.n_labels - 1}"
+            halt = self._bits(np.where(invalid, 0, action))
+            allowed = f"0 to {2**self.n_labels - 1}"
         else:
             halt = action.astype(bool)
-            invalid, allowed = halt != action, "0 (wait) and 1 (halt)"
+            invalid = halt != action
+            allowed = "0 (wait) and 1 (halt)"
         if np.count_nonzero(invalid):
             raise ValueError(f"The action must hold only {allowed}; got {action[invalid][0]}.")
         return np.ascontiguousarray(halt.T)

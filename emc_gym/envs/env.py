@@ -1,5 +1,7 @@
 """The Gymnasium environment."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -65,25 +67,36 @@ class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
         else:
             index = int(self.np_random.integers(len(self.problem.data)))
         self._simulation.start(index)
-        return self._simulation.observation(), {"index": index}
+        return self._simulation.runner.observation(), {"index": index}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         simulation = self._simulation
-        if not simulation.started or simulation.episode.done:
+        runner = simulation.runner
+        if not simulation.started or runner.episode.done:
             raise ResetNeeded("The episode has ended or has not begun: call reset() before step().")
         simulation.act(self.problem.actions.decode(action, ()))
-        terminated = bool(simulation.episode.done)
+        terminated = bool(runner.episode.done)
         if not terminated:
-            simulation.read()
+            runner.read_next()
         reward, label_rewards = simulation.rewards()
         info = {"label_rewards": label_rewards}
         if terminated:
             info |= simulation.outcome()
-        return simulation.observation(), float(reward), terminated, False, info
+        return runner.observation(), float(reward), terminated, False, info
 
     def action_masks(self) -> np.ndarray:
         """For sb3-contrib's MaskablePPO; see `Actions.masks`."""
         return self._simulation.action_masks()
+
+    @contextmanager
+    def scoring(self) -> Iterator[Simulation]:
+        """For `evaluate`: inside the block, episodes use the deployed model, and any in progress is put aside."""
+        in_progress = self._simulation
+        self._simulation = Simulation(self.problem.deployed(self.model, self.problem.actions.format), ())
+        try:
+            yield self._simulation
+        finally:
+            self._simulation = in_progress
 
     def render(self) -> Any:
         return rendering.render(self._simulation, self.render_mode)

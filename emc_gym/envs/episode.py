@@ -1,69 +1,85 @@
 """The halting rules, written once."""
 
-import copy
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-_ONE = np.int32(1)
 
-
+@dataclass(eq=False)
 class Episode:
-    """Time, the halted mask and the locked predictions of a batch of series. It holds no model.
+    """Time, the halted mask and the locked decisions of a batch of series. It holds no model.
 
     The label axis comes first and the batch axes last. NumPy is fastest that way round, and
     a single series is simply a batch with no axes.
 
-    Args:
-        n_labels: L.
-        last_step: `[...]`, the step at which each series' open labels are halted.
-
     Attributes:
-        t: `[...]`, the steps read so far, from 1. It stops when the series is done.
+        last_step: `[...]`, the step at which each series' open labels are halted.
+        t: `[...]`, the steps read so far. It stops when the series is done.
+        done: `[...]`, True once every label has halted.
         open: `[L, ...]`, True until the label halts.
         steps: `[L, ...]`, the step τ at which each label halted, 0 while it is open.
-        proba: `[L, ...]`, the probability locked at that step.
-        done: `[...]`, True once every label has halted.
+        labels: `[L, ...]`, the decision locked at that step.
+        proba: `[L, ...]`, the probability locked with it.
+        forced: `[L, ...]`, True where the last step halted a label that the policy would have left open.
     """
 
-    def __init__(self, n_labels: int, last_step: Any) -> None:
-        shape = (n_labels, *last_step.shape)
-        self.last_step = last_step
-        self.t = np.zeros(last_step.shape, np.int32) + _ONE
-        self.done = self.t < _ONE
-        self.steps = np.zeros(shape, np.int32)
-        self.proba = np.zeros(shape, np.float32)
-        self.open = ~np.zeros(shape, bool)
+    last_step: Any
+    t: Any
+    done: Any
+    open: np.ndarray
+    steps: np.ndarray
+    labels: np.ndarray
+    proba: np.ndarray
+    forced: np.ndarray
 
-    def advance(self, halt: np.ndarray, proba: np.ndarray) -> np.ndarray:
-        """Halt the open labels in `halt` on `proba`, and move on. Returns the labels that halted now."""
+    @classmethod
+    def begin(cls, n_labels: int, last_step: Any) -> "Episode":
+        """Before the first reading."""
+        shape = (n_labels, *last_step.shape)
+        nothing = np.zeros(shape, bool)
+        return cls(
+            last_step=last_step,
+            # [()] makes a single series' values scalars, on which NumPy is quicker.
+            t=np.zeros(last_step.shape, np.int32)[()],
+            done=np.zeros(last_step.shape, bool)[()],
+            open=~nothing,
+            steps=np.zeros(shape, np.int32),
+            labels=nothing,
+            proba=np.zeros(shape, np.float32),
+            forced=nothing.copy(),
+        )
+
+    def next_step(self) -> None:
+        self.t = self.t + ~self.done
+
+    def halt(self, wanted: np.ndarray, proba: np.ndarray, decide: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Lock the open labels that are `wanted`, and at the last step all of them. Returns those locked now."""
+        halting = self.open & wanted
         at_end = self.t == self.last_step
-        # A single series' flag is a scalar, which Python tests faster than NumPy broadcasts it.
-        halting = self.open & (halt | at_end if at_end.ndim or at_end else halt)
+        if at_end.any() if at_end.ndim else at_end:  # A scalar's own truth is far quicker than its any().
+            forced = (self.open ^ halting) & at_end
+            self.forced |= forced
+            halting |= forced
         if np.count_nonzero(halting):
             # Sums, because a masked copy is several times slower on a mask without a pattern.
             self.proba += proba * halting
             self.steps += self.t * halting
+            self.labels |= decide(proba) & halting
             self.open = self.open ^ halting
             self.done = ~np.logical_or.reduce(self.open)
-        self.t = self.t + ~self.done
         return halting
 
-    def restart(self, rows: np.ndarray, last_step: np.ndarray) -> None:
+    def restart(self, rows: np.ndarray, last_step: Any) -> None:
         """Begin new series in `rows` of a batch."""
         running = np.ones_like(self.done)
         running[rows] = False
-        self.steps *= running
-        self.proba *= running
         self.open |= ~running
-        self.t[rows], self.done[rows], self.last_step[rows] = 1, False, last_step
-
-    def take(self, rows: np.ndarray) -> Self:
-        """A copy of `rows` of a batch, which can advance by themselves and be `put` back."""
-        part = copy.copy(self)
-        vars(part).update((name, array.take(rows, axis=-1)) for name, array in vars(self).items())
-        return part
-
-    def put(self, rows: np.ndarray, part: "Episode") -> None:
-        for name, array in vars(self).items():
-            array[..., rows] = getattr(part, name)
+        self.steps *= running
+        self.labels &= running
+        self.proba *= running
+        self.forced &= running
+        self.last_step[rows] = last_step
+        self.t[rows] = 0
+        self.done[rows] = False

@@ -16,11 +16,23 @@ class Layout:
 
     @classmethod
     def of(cls, model: Model) -> "Layout":
-        proba = model.state_size
-        halted = proba + model.n_labels
-        time = halted + model.n_labels
+        return cls.sized(model.state_size, model.n_labels)
+
+    @classmethod
+    def sized(cls, state_size: int, n_labels: int) -> "Layout":
+        proba = state_size
+        halted = proba + n_labels
+        time = halted + n_labels
         return cls(slice(0, proba), slice(proba, halted), slice(halted, time), slice(time, time + 1))
 
     @property
     def size(self) -> int:
         return int(self.time.stop)
+
+    @property
+    def state_size(self) -> int:
+        return int(self.state.stop)
+
+    @property
+    def n_labels(self) -> int:
+        return int(self.proba.stop - self.proba.start)

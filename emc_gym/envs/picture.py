@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from emc_gym.envs.rendering import Scene
 
-_LEGEND_ROWS, _NAME_WIDTH = 20, 20
+_LEGEND_ROWS = 20
+_NAME_WIDTH = 20
 
 
 def draw(scene: Scene) -> np.ndarray:

@@ -11,23 +11,33 @@ from emc_gym.cost import Cost, check_cost
 from emc_gym.data import Dataset, Split, load
 from emc_gym.envs.actions import Actions
 from emc_gym.envs.layout import Layout
-from emc_gym.models import Model, Paths, trained_model
+from emc_gym.envs.playback import Playback, Replay
+from emc_gym.models import Model, Paths, fitted_model
 
 SPLITS = (*Split._fields, "all")
 
 
 class Problem:
-    """The part of an env that no episode changes."""
+    """The part of an env that no episode changes.
 
-    def __init__(self, data: Dataset, model: Model, cost: Cost, action_format: str = "multi-binary") -> None:
+    Args:
+        honest: Replay the model's `honest_paths`, as is right for training and tuning a policy.
+            Otherwise the model is as it will be deployed, as is right for scoring.
+    """
+
+    def __init__(
+        self, data: Dataset, model: Model, cost: Cost, action_format: str = "multi-binary", honest: bool = False
+    ) -> None:
         model.check_fits(data)
         # Prices that do not fit should fail here, not at the first step.
         check_cost(cost, model.n_labels)
         cost.delay_prices(model.horizon)
-        self.data, self.model, self.cost = data, model, cost
+        self.data = data
+        self.model = model
+        self.cost = cost
+        self.honest = honest
         self.layout = Layout.of(model)
         self.actions = Actions(action_format, model.n_labels)
-        self.last_steps = data.last_steps(model.horizon)
 
     @classmethod
     def from_arguments(
@@ -50,17 +60,32 @@ class Problem:
         data = dataset if isinstance(dataset, Dataset) else load(dataset)
         if split != "all" or not isinstance(model, Model):
             parts = data.split(split_seed, grouped=grouped)
-            model = trained_model(model, parts.train, parts.val, split_seed)
+            model = fitted_model(model, parts.train, parts.val, split_seed)
             data = parts._asdict().get(split, data)
-        return cls(data, model, Cost() if cost is None else cost, action_format)
+        honest = bool(model.out_of_fold(data).any())
+        return cls(data, model, Cost() if cost is None else cost, action_format, honest)
 
     @cached_property
     def paths(self) -> Paths:
-        return Paths(self.model, self.data)
+        """The model's output at every step, with nothing halted."""
+        return self.model.honest_paths(self.data) if self.honest else self.model.paths(self.data)
+
+    def runner(self, batch_shape: tuple[int, ...]) -> Playback:
+        if self.model.replayable:
+            return Replay(self.model, self.cost, batch_shape, self.paths)
+        return Playback(self.model, self.cost, batch_shape, self.data)
+
+    def deployed(self, model: Model, action_format: str) -> "Problem":
+        """The same series and cost for scoring `model`. If nothing changes, that is this one, with its paths."""
+        if model is self.model and action_format == self.actions.format and not self.honest:
+            return self
+        return Problem(self.data, model, self.cost, action_format)
 
     def observation_space(self) -> spaces.Box:
-        low, high = np.zeros(self.layout.size, np.float32), np.ones(self.layout.size, np.float32)
-        low[self.layout.state], high[self.layout.state] = -self.model.state_bound, self.model.state_bound
+        low = np.zeros(self.layout.size, np.float32)
+        high = np.ones(self.layout.size, np.float32)
+        low[self.layout.state] = -self.model.state_bound
+        high[self.layout.state] = self.model.state_bound
         return spaces.Box(low, high)
 
     def series_index(self, index: Any, batch_shape: tuple[int, ...]) -> np.ndarray:

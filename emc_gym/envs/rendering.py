@@ -8,12 +8,12 @@ from gymnasium import logger
 from gymnasium.error import ResetNeeded
 
 from emc_gym.envs.simulation import Simulation
-from emc_gym.models import Paths
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "ansi"], "render_fps": 4}
 
 _BARS = np.array(list("▁▂▃▄▅▆▇█"))
-_TEXT_STEPS, _TEXT_VARIABLES = 60, 8
+_TEXT_STEPS = 60
+_TEXT_VARIABLES = 8
 
 
 @dataclass(frozen=True)
@@ -31,19 +31,18 @@ class Scene:
 
     @classmethod
     def of(cls, simulation: Simulation, row: Any) -> "Scene":
-        problem, episode = simulation.problem, simulation.episode
-        index, t, done = (np.asarray(value)[row] for value in (simulation.index, episode.t, episode.done))
-        steps, locked = episode.steps[:, row], episode.proba[:, row]
+        problem = simulation.problem
+        episode = simulation.runner.episode
+        index, t, done = (np.asarray(value)[row] for value in (simulation.runner.index, episode.t, episode.done))
+        steps, locked, labels = (values[:, row] for values in (episode.steps, episode.proba, episode.labels))
         # Replaying the series here spares every step of every env from keeping a history.
         series = problem.data.subset(index)
         if problem.model.replayable:
-            proba = problem.paths.proba[problem.paths.starts[index] :][:t]
+            proba = problem.paths.at(index, np.arange(1, t + 1))
         else:
-            proba = Paths(problem.model, series, np.where(steps > 0, steps, t)[None]).proba[:t]
+            proba = problem.model.paths(series, np.where(steps > 0, steps, t)[None]).proba[:t]
         verdicts = []
-        for step, p, decided, truth, now in zip(
-            steps, locked, problem.cost.decide(locked), series.Y[0], proba[-1], strict=True
-        ):
+        for step, p, decided, truth, now in zip(steps, locked, labels, series.Y[0], proba[-1], strict=True):
             verdict = f"{'yes' if decided else 'no'} at step {step} (p={p:.2f})" if step else f"open (p={now:.2f})"
             if done and not np.isnan(truth):
                 verdict += ", right" if decided == truth else ", wrong"

@@ -27,18 +27,23 @@ _PASSIVE = frozenset(
 def unwrap(env: Any) -> tuple[Problem, list[str]]:
     """The problem of an Env, VectorEnv or SB3 VecEnv, and the wrappers that may change how it plays."""
     wrappers = []
-    while not isinstance(problem := getattr(env, "__dict__", {}).get("problem"), Problem):
-        parts = getattr(env, "__dict__", {})
+    while True:
+        parts = getattr(env, "__dict__", {})  # Not its attributes, which a wrapper may forward from inside.
+        problem = parts.get("problem")
+        if isinstance(problem, Problem):
+            break
         if "envs" in parts:
             env = env.envs[0]
         elif "env" in parts or "venv" in parts:
             wrappers.append(type(env).__name__)
             env = parts.get("env", parts.get("venv"))
         elif hasattr(env, "get_attr"):  # The envs live in other processes.
-            problem, spec = env.get_attr("problem")[0], env.get_attr("spec")[0]
+            problem = env.get_attr("problem")[0]
+            spec = env.get_attr("spec")[0]
             if spec is not None:
                 wrappers += [wrapper.name for wrapper in spec.additional_wrappers]
-                wrappers += ["TimeLimit"] if spec.max_episode_steps else []
+                if spec.max_episode_steps:
+                    wrappers.append("TimeLimit")
             break
         else:
             raise TypeError(f"Expected an emc-gym environment, such as gym.make('EMC-v0'); got {env!r}.")

@@ -52,7 +52,9 @@ class EMCVectorEnv(ProblemView, VectorEnv):
         if isinstance(seed, list | tuple):
             seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
         super().reset(seed=seed)
-        simulation, shape, options = self._simulation, (self.num_envs,), options or {}
+        simulation = self._simulation
+        shape = (self.num_envs,)
+        options = options or {}
         mask = np.array(options.get("reset_mask", np.ones(shape, bool)))
         if mask.shape != shape or mask.dtype != bool:
             raise ValueError(f"reset_mask must be bool of shape {shape}; got {mask.dtype} {mask.shape}.")
@@ -65,16 +67,18 @@ class EMCVectorEnv(ProblemView, VectorEnv):
             simulation.start(index)
         elif simulation.started:
             simulation.restart(mask.nonzero()[0], index)
-            simulation.read(resting=(~mask).nonzero()[0])
+            simulation.runner.read_rows(mask.nonzero()[0])
         else:
             raise ResetNeeded("Reset all envs once before resetting some of them with reset_mask.")
-        return simulation.observation(), self._start_info(mask)
+        return simulation.runner.observation(), self._start_info(mask)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        simulation, mode = self._simulation, self.autoreset_mode
+        simulation = self._simulation
+        runner = simulation.runner
+        mode = self.autoreset_mode
         if not simulation.started:
             raise ResetNeeded("Call reset() before step().")
-        was_done = simulation.episode.done.copy()
+        was_done = runner.episode.done.copy()
         if mode is AutoresetMode.DISABLED and was_done.any():
             raise ResetNeeded(
                 f"The episode of env {was_done.argmax()} has ended: "
@@ -82,7 +86,7 @@ class EMCVectorEnv(ProblemView, VectorEnv):
             )
 
         simulation.act(self.problem.actions.decode(actions, (self.num_envs,)))
-        terminated = simulation.episode.done & ~was_done
+        terminated = runner.episode.done & ~was_done
         ended = terminated.nonzero()[0]
         outcome = simulation.outcome(terminated) if len(ended) else {}
         same_step = mode is AutoresetMode.SAME_STEP
@@ -92,7 +96,7 @@ class EMCVectorEnv(ProblemView, VectorEnv):
         rows = restarting.nonzero()[0]
         if len(rows):
             simulation.restart(rows, self._draw(len(rows)))
-        simulation.read(resting=None if same_step else ended)
+        runner.read_next(finished=None if same_step else ended)
         rewards, label_rewards = simulation.rewards()
 
         info = _masked({"label_rewards": label_rewards.T}, ~was_done)
@@ -102,7 +106,7 @@ class EMCVectorEnv(ProblemView, VectorEnv):
         info |= _masked(outcome, terminated)
         if len(rows):
             info |= self._start_info(restarting | terminated)
-        return simulation.observation(), rewards, terminated, np.zeros(self.num_envs, bool), info
+        return runner.observation(), rewards, terminated, np.zeros(self.num_envs, bool), info
 
     def action_masks(self) -> np.ndarray:
         """One row for each env; see `Actions.masks`."""
@@ -110,7 +114,7 @@ class EMCVectorEnv(ProblemView, VectorEnv):
 
     def scale_delay(self, factor: float) -> None:
         """From now on, charge `factor` times the cost's delay in the rewards. Scores do not change."""
-        self._simulation.payer.scale_delay(factor)
+        self._simulation.reward_function.scale_delay(factor)
 
     def render(self) -> Any:
         return tuple(rendering.render(self._simulation, self.render_mode, row) for row in range(self.num_envs))
@@ -119,11 +123,11 @@ class EMCVectorEnv(ProblemView, VectorEnv):
         return self.np_random.integers(len(self.problem.data), size=count)
 
     def _start_info(self, mask: np.ndarray) -> dict[str, Any]:
-        return _masked({"index": self._simulation.index * mask}, mask)
+        return _masked({"index": self._simulation.runner.index * mask}, mask)
 
     def _final_obs(self, ended: np.ndarray) -> np.ndarray:
         final_obs = np.empty(self.num_envs, object)
-        final_obs[ended] = np.fromiter(self._simulation.observation(ended), object, len(ended))
+        final_obs[ended] = np.fromiter(self._simulation.runner.observation(ended), object, len(ended))
         return final_obs
 
 

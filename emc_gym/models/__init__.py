@@ -2,8 +2,8 @@
 
 from emc_gym.models.base import Model
 from emc_gym.models.bayes import Bayes
-from emc_gym.models.lstm import LSTM
-from emc_gym.models.named import MODELS, trained_model
 from emc_gym.models.paths import Paths
+from emc_gym.models.recurrent.lstm import LSTM
+from emc_gym.models.registry import MODELS, fitted_model, make_model
 
-__all__ = ["LSTM", "MODELS", "Bayes", "Model", "Paths", "trained_model"]
+__all__ = ["LSTM", "MODELS", "Bayes", "Model", "Paths", "fitted_model", "make_model"]

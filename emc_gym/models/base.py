@@ -1,14 +1,21 @@
-"""What the environment asks of a model."""
+"""What the environment and the agents ask of a model."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from emc_gym.data import Dataset
+from emc_gym.data import Dataset, Series
+from emc_gym.models.fingerprints import Fingerprints
+from emc_gym.models.paths import Paths
+from emc_gym.saving.fields import Count, learnt
 
 
 class Model(ABC):
     """Anything that steps: batched, causal, and with its own input scaling.
+
+    A subclass needs only `initial_state`, `step` and the first three attributes.
 
     Attributes:
         n_features: M, the variables of a reading.
@@ -47,9 +54,58 @@ class Model(ABC):
             State features `[B, V]`, probabilities `[B, L]` and the new memory.
         """
 
-    def out_of_fold(self, data: Dataset) -> np.ndarray | None:
-        """If cross-fitted on `data`: its `Paths.outputs`, each from members that never saw that series."""
+    @property
+    def is_fitted(self) -> bool:
+        """A fitted model is used as it is. Of any other, a copy is fitted."""
+        return True
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether series must be held out of `fit`: for it to stop early on, or for a policy to be tuned on."""
+        return False
+
+    def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
+        """Learn from `train`. `val` may be None unless the model `needs_validation`."""
+        return self
+
+    def has_seen(self, series: Series) -> bool | None:
+        """Did the model train on these series? None if it cannot tell, as with one that was trained elsewhere."""
         return None
+
+    def out_of_fold(self, series: Series) -> np.ndarray:
+        """`[N]`, True for the series whose `honest_paths` come from parts of the model that never saw them."""
+        return np.zeros(len(series), bool)
+
+    def is_honest_on(self, series: Series) -> bool:
+        """Whether it is known that `honest_paths` are as confident here as the model will be on new series."""
+        return self.has_seen(series) is False or bool(self.out_of_fold(series).any())
+
+    def require_honest_on(self, series: Series) -> None:
+        if self.has_seen(series) and not self.is_honest_on(series):
+            raise ValueError(
+                f"{self!r} was trained on these series, so it is surer of them than it will be of new ones. "
+                "Give validation series that it has not seen, or an unfitted model."
+            )
+
+    def paths(self, series: Series, halting_steps: np.ndarray | None = None) -> Paths:
+        """The deployed model's output at every step, under the mask of `halting_steps [N, L]`, or with none halted."""
+        if halting_steps is None:
+            halting_steps = np.full((len(series), self.n_labels), self.horizon)
+        paths = Paths.empty(series.last_steps(self.horizon), self.state_size, self.n_labels)
+        state = self.initial_state(len(series))
+        for t, running, x in series.walk(self.horizon):
+            features, proba, state = self.step(x, halting_steps[running] < t, state[: len(running)])
+            paths.write(running, t, np.concatenate((features, proba), axis=1))
+        return paths
+
+    def honest_paths(self, series: Series) -> Paths:
+        """Paths to tune a policy on: out of fold for series that it trained on, and plain for others; or an error."""
+        self.require_honest_on(series)
+        return self.paths(series)
+
+    def honest_earliness(self, earliness: float, series: Series) -> float:
+        """What a policy must reach on these `honest_paths` to reach `earliness` on new series."""
+        return earliness
 
     def check_fits(self, data: Dataset) -> None:
         if (self.n_features, self.n_labels) != (data.n_features, data.n_labels):
@@ -59,5 +115,37 @@ class Model(ABC):
             )
 
     def __repr__(self) -> str:
-        shape = f"{self.n_features} variables, {self.n_labels} labels, horizon {self.horizon}"
-        return f"{type(self).__name__}({shape})"
+        if not self.is_fitted:
+            return f"{type(self).__name__}()"
+        return f"{type(self).__name__}({self.n_features} variables, {self.n_labels} labels, horizon {self.horizon})"
+
+
+@dataclass(eq=False, repr=False)
+class LearntModel(Model):
+    """A model whose constructor only stores settings, and which remembers the series that `fit` gave it.
+
+    Attributes:
+        training_series: None if the model comes from a file that did not record them.
+    """
+
+    n_features: Count = learnt()
+    n_labels: Count = learnt()
+    horizon: Count = learnt()
+    training_series: Fingerprints | None = learnt()
+
+    @property
+    def is_fitted(self) -> bool:
+        return hasattr(self, "horizon")
+
+    @property
+    def needs_validation(self) -> bool:
+        return not self.is_fitted
+
+    def has_seen(self, series: Series) -> bool | None:
+        return None if self.training_series is None else self.training_series.cover(series)
+
+    def _take_shape(self, train: Dataset) -> None:
+        self.n_features = train.n_features
+        self.n_labels = train.n_labels
+        self.horizon = train.horizon
+        self.training_series = Fingerprints.of(train, train.horizon)

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from emc_agents.stacking import StackedAgent
 from matplotlib.image import imread
 
 from emc_agents import AGENTS, SB3Agent, Training, make_agent
 from emc_agents.sb3 import ALGORITHMS
-from emc_agents.stacking import StackedAgent
 from emc_experiments.benchmark import cells, plan
 from emc_experiments.benchmark.results import Row, Summary
 from emc_experiments.cli import main

@@ -2,42 +2,48 @@
 
 import copy
 import os
-import pkgutil
-from collections.abc import Iterator
-from importlib import import_module
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-import emc_agents
 from emc_agents import guarantee
-from emc_agents.base import Agent, AnyModelAgent
-from emc_agents.estimator import inputs, splitting
+from emc_agents.base import Agent, OfflineAgent, check_same_shape
+from emc_agents.estimator import inputs, targets
+from emc_agents.estimator.row_splits import TrainingTable
+from emc_agents.estimator.saved import SavedClassifier
 from emc_agents.estimator.stream import Stream
-from emc_gym import Cost, Dataset, Decisions, metrics, models, storage
+from emc_agents.policy import Policy
+from emc_agents.registry import make_agent
+from emc_agents.saving import files
+from emc_gym import Cost, Dataset, Decisions, Series
 from emc_gym.cost import check_cost
-from emc_gym.data.checks import whole_number
-from emc_gym.models.named import CROSS_FITTED
+from emc_gym.data.checks import one_per_series, whole_number
+from emc_gym.data.frames import as_pandas, is_pandas
+from emc_gym.envs.actions import Actions
+from emc_gym.envs.playback import Playback
+from emc_gym.envs.playing import play_series
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_BATCH = 2048
+DEFAULT_MODEL = "ensemble"
+_SEEDS = 2**31
 
 
-@storage.storable("early-classifier")
 class EarlyClassifier(ClassifierMixin, BaseEstimator):
     """Decides each label of a series as early as the evidence allows.
 
-    `X` is `[N, T, M]`, a list of N arrays `[T_i, M]`, a `Dataset` or a DataFrame.
-    NaN means not measured in `X`, unknown in `Y`.
+    `X` is `[N, T, M]`, a list of N arrays `[T_i, M]`, a `Dataset`, `Series` or a DataFrame. `y` is `[N, L]` of 0 and 1,
+    or `[N]` of two classes. NaN means not measured in `X`, unknown in `y`.
 
     Args:
-        agent: The halting policy: a name in `AGENTS`, or an unfitted `Agent` with settings of its own.
+        agent: The halting policy: a name in `AGENTS`, a `Policy`, or an unfitted `Agent` with settings of its own.
         model: For agents that take one: a name, a scikit-learn classifier or a `Model`. By default `"ensemble"`.
         cost: The prices of errors and of delay. Alone, it asks for the cheapest policy. By default `Cost()`.
         budget: The mean earliness wanted. It replaces the cost's `delay`.
@@ -50,12 +56,15 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         agent_: The fitted agent; its model is `agent_.model_`.
         certificate_: A `Certificate`, or None without `max_accuracy_loss`.
-        horizon_, label_names_, feature_names_, n_features_in_, schema_: From the training data.
+        horizon_, label_names_, feature_names_, n_features_in_, classes_, schema_: From the training data.
     """
+
+    # With metadata routing on, the groups reach `fit` without being asked for.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
         self,
-        agent: str | Agent = "auto",
+        agent: str | Agent | Policy = "auto",
         *,
         model: Any = None,
         cost: Cost | None = None,
@@ -74,36 +83,31 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         self.horizon = horizon
         self.random_state = random_state
 
-    def fit(self, X: Any, Y: Any = None, groups: Any = None, validation: Any = None) -> Self:
-        """Learn from `X` and `Y [N, L]`.
+    def fit(self, X: Any, y: Any = None, groups: Any = None, validation: Any = None) -> Self:
+        """Learn from `X` and `y`.
 
         Args:
             groups: `[N]`, such as subjects. No inner split parts a group.
-            validation: A `Dataset`, `(X, Y)` or `(X, Y, groups)`, which no model trains on. With
+            validation: A `Dataset`, `(X, y)` or `(X, y, groups)`, which no model trains on. With
                 `max_accuracy_loss` it certifies, and does nothing else.
         """
-        train = inputs.labelled(X, Y, groups, self.horizon)
-        val = None if validation is None else inputs.validation_series(validation, train)
-        if val is not None and (val.n_features, val.n_labels) != (train.n_features, train.n_labels):
-            raise ValueError(f"The training and validation data differ in shape: {train} and {val}.")
-        agent = self._unfitted_agent(train)
-        if self.max_accuracy_loss is not None:
-            needed = guarantee.units_needed(self.max_accuracy_loss, self.confidence)
-            (train, certifying), val = splitting.set_aside(train, val, needed, agent.seed), None
-        if val is None:
-            model = getattr(agent, "model", None)
-            cross_fitted = isinstance(model, str) and model in CROSS_FITTED
-            train, val = (train, train) if cross_fitted else splitting.hold_out(train, agent.seed)
-        agent.fit(train, val)
-        certificate = None
-        if self.max_accuracy_loss is not None:
-            agent, certificate = guarantee.certify(agent, certifying, self.max_accuracy_loss, self.confidence)
+        X = as_pandas(X)
+        from_table = is_pandas(X, "DataFrame")
+        # The table reader has its own spellings of yes and no, and makes a label of each other name.
+        classes = None if from_table else targets.binary_classes(y)
+        train = inputs.labelled(X, targets.encoded(y, classes), groups, self.horizon)
+        if from_table and is_pandas(y, "Series") and train.n_labels == 1:
+            classes = np.array([0, 1])
+        val = None if validation is None else _validation_series(validation, train, classes)
 
-        self.agent_, self.certificate_, self.horizon_ = agent, certificate, agent.model_.horizon
-        self.label_names_, self.feature_names_ = train.label_names, train.feature_names
-        self.n_features_in_, self.schema_ = train.n_features, train.schema
-        # scikit-learn takes two classes for one binary target, and then keeps only a second column of probabilities.
-        self.classes_ = np.tile([0, 1], (train.n_labels, 1)) if train.n_labels <= 2 else np.arange(train.n_labels)
+        agent = self._unfitted_agent(train)
+        certificate = None
+        if self.max_accuracy_loss is None:
+            agent.fit(train, val)
+        else:
+            agent, certificate = self._fit_certified(agent, self.max_accuracy_loss, train, val)
+        self._take_on(agent, certificate, train.label_names, train.feature_names, train.schema, classes)
+        self._training_table = TrainingTable.of(train, self.horizon_) if from_table else None
         return self
 
     def decide(self, X: Any, ongoing: bool = False) -> Decisions:
@@ -112,33 +116,42 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         Args:
             ongoing: The series have not ended, so one short of the horizon leaves its open labels undecided.
         """
-        check_is_fitted(self)
-        data = inputs.unlabelled(X, self, ongoing)
-        batches = (data.subset(slice(start, start + _BATCH)) for start in range(0, len(data), _BATCH))
-        parts = [self.stream(len(batch)).replay(batch, ongoing) for batch in batches]
-        labels, proba, steps, forced = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "proba", "steps", "forced")
-        )
-        return Decisions(labels, proba, steps, self.horizon_, forced, data.ids)
+        series = self._series(X, ongoing)
+        agent = self.agent_
+        make_runner = partial(Playback, agent.model_, agent.cost, series=series, ongoing=ongoing)
+        return play_series(agent, series, make_runner, Actions(agent.action_format, agent.model_.n_labels))
 
     def predict(self, X: Any) -> np.ndarray:
-        """`[N, L]` of 0 and 1, as locked at each label's halt."""
-        return self.decide(X).labels
+        """`[N, L]` of 0 and 1, as locked at each label's halt. After a 1-D `y`, `[N]` of its classes."""
+        labels = self.decide(X).labels
+        return labels if self._binary_classes is None else self._binary_classes[labels[:, 0]]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """`[N, L]`, each label's probability at its halt."""
-        return self.decide(X).proba
+        """`[N, L]`, each label's probability at its halt. After a 1-D `y`, `[N, 2]`, each class's."""
+        proba = self.decide(X).proba
+        return proba if self._binary_classes is None else np.hstack((1 - proba, proba))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """1 − the mean cost of the known labels; under a budget or a guarantee, without the delay."""
         check_is_fitted(self)
-        data = inputs.labelled(X, y, like=self.schema_).with_labels(self.label_names_)
-        cost = self.agent_.cost
-        decisions = self.decide(data)
-        if data.Y.shape != decisions.labels.shape:
+        X = as_pandas(X)
+        data = inputs.labelled(X, targets.encoded(y, self._binary_classes), like=self.schema_)
+        data = data.with_labels(self.label_names_)
+        if data.n_labels != len(self.label_names_):
             raise ValueError(f"Y has {data.n_labels} labels, but the classifier has {len(self.label_names_)}.")
-        priced = self.agent_.budget is None and self.certificate_ is None
-        return 1 - metrics.mean_of_known(cost.total(decisions.labels, data.Y, decisions.steps * priced, self.horizon_))
+        if self._training_table is not None and is_pandas(X, "DataFrame"):
+            self._training_table.check_apart(data)
+
+        cost = self.agent_.cost
+        if self.agent_.budget is not None or self.certificate_ is not None:
+            cost = replace(cost, delay=0.0)
+        decisions = self.decide(data)
+        costs = cost.total(decisions.labels, data.Y, decisions.steps, self.horizon_)
+        weights = (
+            np.ones(len(data)) if sample_weight is None else one_per_series(sample_weight, "sample_weight", len(data))
+        )
+        series, labels = np.nonzero(~np.isnan(costs))
+        return 1 - float(np.average(costs[series, labels], weights=weights[series])) if len(series) else np.nan
 
     def stream(self, n_series: int | None = None) -> Stream:
         """One live series, or `n_series` of them that can advance together."""
@@ -149,65 +162,132 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         """Why series `index` of `X`, or the one series `[T, M]`, was decided when it was."""
         from emc_agents.estimator.explanation import explain  # Only plots need matplotlib.
 
-        check_is_fitted(self)
         single = isinstance(X, np.ndarray) and X.ndim == 2
-        series = inputs.unlabelled([X] if single else X, self).subset(index)
-        return explain(self, series, f"Series {index}")
+        series = self._series(X[None] if single else X, ongoing=False).subset(index)
+        names = self.label_names_, self.feature_names_
+        return explain(self.agent_, series.series(0), self.decide(series), *names, f"Series {index}")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file of arrays and JSON. If that fails, an earlier file stays as it was."""
         check_is_fitted(self)
-        stored = copy.copy(self)
-        stored.cost = self.cost and self.agent_.cost
-        stored.random_state = self.agent_.seed
+        # A delay function and a generator cannot be stored, but what the fit made of them can.
+        parameters = self.get_params(deep=False) | {"random_state": self.agent_.seed}
+        if self.cost is not None:
+            parameters["cost"] = self.agent_.cost
         if isinstance(self.agent, Agent):
-            stored.agent = copy.copy(self.agent)
-            stored.agent.cost = self.agent_.cost
-        storage.save(stored, Path(path).expanduser())
+            parameters["agent"] = replace(self.agent, cost=self.agent_.cost)
+        saved = SavedClassifier(
+            **parameters,
+            fitted_agent=self.agent_,
+            certificate=self.certificate_,
+            label_names=self.label_names_,
+            feature_names=self.feature_names_,
+            schema=self.schema_,
+            binary_classes=self._binary_classes,
+        )
+        files.save(saved, Path(path).expanduser())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read what `save` wrote. No code in the file is run."""
-        stored = storage.load(Path(path).expanduser(), _imports())
-        if not isinstance(stored, cls):
-            raise ValueError(f"{path} holds a {type(stored).__name__}, not an EarlyClassifier.")
-        return stored
+        """Read what `save` wrote, in this or an earlier release. No code in the file is run."""
+        saved = files.load(Path(path).expanduser())
+        if not isinstance(saved, SavedClassifier):
+            raise ValueError(f"{path} holds a {type(saved).__name__}, not an EarlyClassifier.")
+        classifier = cls(**{name: getattr(saved, name) for name in cls._get_param_names()})
+        names = saved.label_names, saved.feature_names
+        classifier._take_on(saved.fitted_agent, saved.certificate, *names, saved.schema, saved.binary_classes)
+        classifier._training_table = None
+        return classifier
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array, tags.input_tags.allow_nan = False, True, True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = True
-        tags.classifier_tags.multi_class, tags.classifier_tags.multi_label = False, True
+        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_label = True
         return tags
 
+    def _series(self, X: Any, ongoing: bool) -> Series:
+        check_is_fitted(self)
+        return inputs.unlabelled(X, self.schema_, self.feature_names_, self.horizon_, ongoing)
+
+    def _take_on(
+        self,
+        agent: Agent,
+        certificate: guarantee.Certificate | None,
+        label_names: tuple[str, ...],
+        feature_names: tuple[str, ...],
+        schema: Any,
+        binary_classes: np.ndarray | None,
+    ) -> None:
+        """Set the fitted attributes."""
+        self.agent_ = agent
+        self.certificate_ = certificate
+        self.horizon_ = agent.model_.horizon
+        self.label_names_ = label_names
+        self.feature_names_ = feature_names
+        self.n_features_in_ = len(feature_names)
+        self.schema_ = schema
+        self._binary_classes = binary_classes
+        if binary_classes is not None:
+            self.classes_ = binary_classes
+        elif len(label_names) <= 2:
+            # scikit-learn would take two classes for one binary target, and keep only a second column of probabilities.
+            self.classes_ = np.tile([0, 1], (len(label_names), 1))
+        else:
+            self.classes_ = np.arange(len(label_names))
+
+    def _fit_certified(
+        self, agent: Agent, max_accuracy_loss: float, train: Dataset, certifying: Dataset | None
+    ) -> tuple[Agent, guarantee.Certificate]:
+        if agent.budget is not None:
+            raise ValueError("budget and max_accuracy_loss both set how early to stop; give one of them.")
+        if not agent.takes_budget:
+            raise ValueError(f"{type(agent).__name__} minimises its cost and takes no max_accuracy_loss.")
+        needed = guarantee.units_needed(max_accuracy_loss, self.confidence)
+        if certifying is None:
+            train, certifying = guarantee.set_aside(train, needed, agent.seed)
+        else:
+            guarantee.check_certifying(train, certifying, needed)
+        return guarantee.certify(agent.fit(train), certifying, max_accuracy_loss, self.confidence)
+
     def _unfitted_agent(self, train: Dataset) -> Agent:
-        agent = copy.deepcopy(self.agent) if isinstance(self.agent, Agent) else emc_agents.make_agent(self.agent)
-        if agent.is_bound:
-            raise ValueError(
-                f"{type(agent).__name__} is a bound that reads the true labels; it cannot decide new series."
-            )
-        if isinstance(agent, AnyModelAgent) and (self.model is not None or isinstance(self.agent, str)):
-            agent.model = "ensemble" if self.model is None else self.model
-        elif self.model is not None:
-            raise ValueError(f"{type(agent).__name__} brings its own model, so leave model out.")
+        if isinstance(self.agent, Agent):
+            agent = copy.deepcopy(self.agent)
+        else:
+            agent = make_agent(self.agent)
+            if agent.takes_model(DEFAULT_MODEL):
+                agent.model = DEFAULT_MODEL
+        if isinstance(agent, OfflineAgent):
+            raise ValueError(f"{agent.limitation()}; it cannot decide new series as they come.")
+        if self.model is not None:
+            if not agent.takes_model(self.model):
+                raise ValueError(f"{type(agent).__name__} brings its own model, so leave model out.")
+            agent.model = self.model
+        if self.budget is not None:
+            agent.budget = self.budget
         cost = agent.cost if self.cost is None else self.cost
         check_cost(cost, train.n_labels)
-        agent.cost, agent.seed = cost.tabulated(train.horizon), self._seed()
-        agent.budget = agent.budget if self.budget is None else self.budget
-        if self.max_accuracy_loss is not None and agent.budget is not None:
-            raise ValueError("budget and max_accuracy_loss both set how early to stop; give one of them.")
-        if self.max_accuracy_loss is not None and not agent.takes_budget:
-            raise ValueError(f"{type(agent).__name__} minimises its cost and takes no max_accuracy_loss.")
+        agent.cost = cost.tabulated(train.horizon)
+        agent.seed = self._seed()
         return agent
 
     def _seed(self) -> int:
-        if self.random_state is None or isinstance(self.random_state, np.random.RandomState | np.random.Generator):
-            return int(np.random.default_rng(self.random_state).integers(2**31))
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(_SEEDS, dtype=np.int64))
+        if self.random_state is None or isinstance(self.random_state, np.random.Generator):
+            return int(np.random.default_rng(self.random_state).integers(_SEEDS))
         return whole_number(self.random_state, "random_state", 0)
 
 
-def _imports() -> Iterator[object]:
-    """Imports the modules whose classes can be stored, one by one, the default's first."""
-    likely = ["emc_agents.stopping", "emc_gym.models.ensemble"]
-    all_models = [f"{models.__name__}.{module.name}" for module in pkgutil.iter_modules(models.__path__)]
-    return map(import_module, [*likely, *all_models, "emc_agents.registry"])
+def _validation_series(validation: Any, train: Dataset, classes: np.ndarray | None) -> Dataset:
+    if not isinstance(validation, Dataset):
+        if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+            raise ValueError("validation must be a Dataset, (X, y) or (X, y, groups).")
+        X, y, *groups = validation
+        validation = inputs.labelled(X, targets.encoded(y, classes), *groups, like=train.schema)  # type: ignore[misc]
+    val = inputs.validation_series(validation, train)
+    check_same_shape(train, val)
+    return val

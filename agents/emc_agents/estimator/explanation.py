@@ -1,69 +1,117 @@
 """Draws why a series was decided when it was."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from emc_gym import Dataset
-from emc_gym.models import Model, Paths
+from emc_agents.base import Agent
+from emc_agents.rules.base import CheckpointRule
+from emc_gym import Decisions, Model, Series
+from emc_gym.logistic import sigmoid
 
-if TYPE_CHECKING:
-    from emc_agents.estimator.classifier import EarlyClassifier
-
-_LABELS, _VARIABLES = 12, 3
-_PROBES = 1 / (1 + np.exp(-np.linspace(-6, 6, 121)))
+_LABELS = 12
+_VARIABLES = 3
+_LABEL_WIDTH = 40
+_VARIABLE_WIDTH = 28
+_PROBES = sigmoid(np.linspace(-6, 6, 121))  # The probability axis.
+_INSET = 3  # A path stays this many probes inside it.
 _TICKS = (0.01, 0.1, 0.5, 0.9, 0.99)
+_YES = "C3"
+_NO = "C0"
 
 
 @matplotlib.rc_context({"text.parse_math": False, "font.size": 9})  # Names are text, never formulas.
-def explain(classifier: "EarlyClassifier", series: Dataset, title: str) -> Figure:
-    """A row for each label: its probability over time, and the readings that moved it most before it halted."""
-    agent, decisions = classifier.agent_, classifier.decide(series)
-    model, readings = agent.model_, series.series(0)[: classifier.horizon_]
-    steps, labels = decisions.steps[0], decisions.labels[0]
-    path, effects = _path_and_effects(model, readings, steps)
-    path = path.clip(*_PROBES[[3, -4]])
-    time = np.arange(1, len(path) + 1)
+def explain(
+    agent: Agent,
+    readings: np.ndarray,
+    decisions: Decisions,
+    label_names: Sequence[str],
+    feature_names: Sequence[str],
+    title: str,
+) -> Figure:
+    """A row for each label of one series: its probability over time, and the readings that moved it most."""
+    steps = decisions.steps[0]
+    labels = decisions.labels[0]
+    path, effects = _path_and_effects(agent.model_, readings[: agent.model_.horizon], steps)
+    path = path.clip(_PROBES[_INSET], _PROBES[-1 - _INSET])
+    waits = waiting_region(agent, _PROBES)
+    thresholds = agent.cost.thresholds(len(steps))
     shown = np.sort(np.argsort(-labels, kind="stable")[:_LABELS])  # With too many, those decided "yes" come first.
+    if len(shown) < len(steps):
+        title += f" ({len(shown)} of {len(steps)} labels)"
 
     figure = Figure(figsize=(10, 0.7 + 1.25 * len(shown)), layout="constrained")
-    figure.suptitle(title + (f" ({len(shown)} of {len(steps)} labels)" if len(shown) < len(steps) else ""))
+    figure.suptitle(title)
     grid = figure.subplots(len(shown), 2, sharex="col", width_ratios=(3, 1), squeeze=False)
-    waits = agent.waiting_region(_PROBES)
     for label, (left, right) in zip(shown, grid, strict=True):
-        step, proba = steps[label], decisions.proba[0, label]
         if waits is not None:
             region = np.ma.masked_equal(waits[:, :, label].T, 0)
             left.pcolormesh(np.arange(len(waits)) + 1, _PROBES, region, cmap="Blues", vmin=0, vmax=6)
-        left.axhline(agent.cost.thresholds(len(steps))[label], color="grey", linewidth=0.6)
-        left.plot(time, path[:, label], ":", color="grey")
-        left.plot(time[:step], path[:step, label], color="black")
-        left.plot(step, path[step - 1, label], "o", color="C3" if labels[label] else "C0", markeredgecolor="black")
-        reason = ", as the data ended" if decisions.forced is not None and decisions.forced[0, label] else ""
-        verdict = f"{'yes' if labels[label] else 'no'} at step {step} (p={proba:.2f}){reason}"
-        left.set_title(f"{classifier.label_names_[label][:40]}: {verdict}", loc="left")
-        left.set(xlim=(0.5, len(path) + 0.5), yscale="logit", ylim=_PROBES[[0, -1]], ylabel="Probability")
-        left.set_yticks(_TICKS, [str(tick) for tick in _TICKS])
-        left.minorticks_off()
-        left.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-
-        top = np.argsort(np.abs(effects[:, label]))[-_VARIABLES:]
-        right.barh(np.arange(len(top)), effects[top, label], color=np.where(effects[top, label] > 0, "C3", "C0"))
-        right.set_yticks(np.arange(len(top)), [classifier.feature_names_[variable][:28] for variable in top])
-        right.axvline(0, color="grey", linewidth=0.6)
+        left.axhline(thresholds[label], color="grey", linewidth=0.6)
+        _draw_path(left, path[:, label], steps[label], _YES if labels[label] else _NO)
+        left.set_title(f"{label_names[label][:_LABEL_WIDTH]}: {_verdict(decisions, label)}", loc="left")
+        _draw_effects(right, effects[:, label], feature_names)
     grid[-1, 0].set_xlabel("Step" if waits is None else "Step (shaded: where the rule waits)")
     grid[-1, 1].set_xlabel("Effect on the probability")
     return figure
+
+
+def waiting_region(agent: Agent, proba: np.ndarray) -> np.ndarray | None:
+    """Whether a label waits at each of P probabilities, `[T, P, L]`. None if more than those and time decide."""
+    policy = agent.policy_
+    if not policy.memoryless:
+        return None
+    horizon = agent.model_.horizon
+    steps = np.arange(1, horizon + 1)
+    if isinstance(policy, CheckpointRule):  # Between checkpoints, show the next one.
+        steps = policy.checkpoints[policy.checkpoints.searchsorted(steps)]
+    seen = np.zeros((len(proba), agent.layout.size), np.float32)
+    seen[:, agent.layout.proba] = proba[:, None]
+    region = []
+    for step in steps:
+        seen[:, agent.layout.time] = step / horizon
+        action, _ = agent.predict(seen)
+        region.append((action == 0) & (step < horizon))
+    return np.array(region)
+
+
+def _verdict(decisions: Decisions, label: int) -> str:
+    answer = "yes" if decisions.labels[0, label] else "no"
+    verdict = f"{answer} at step {decisions.steps[0, label]} (p={decisions.proba[0, label]:.2f})"
+    if decisions.forced is not None and decisions.forced[0, label]:
+        verdict += ", as the data ended"
+    return verdict
+
+
+def _draw_path(axes: Axes, path: np.ndarray, step: int, colour: str) -> None:
+    time = np.arange(1, len(path) + 1)
+    axes.plot(time, path, ":", color="grey")
+    axes.plot(time[:step], path[:step], color="black")
+    axes.plot(step, path[step - 1], "o", color=colour, markeredgecolor="black")
+    axes.set(xlim=(0.5, len(path) + 0.5), yscale="logit", ylim=_PROBES[[0, -1]], ylabel="Probability")
+    axes.set_yticks(_TICKS, [str(tick) for tick in _TICKS])
+    axes.minorticks_off()
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def _draw_effects(axes: Axes, effects: np.ndarray, feature_names: Sequence[str]) -> None:
+    top = np.argsort(np.abs(effects))[-_VARIABLES:]
+    places = np.arange(len(top))
+    axes.barh(places, effects[top], color=np.where(effects[top] > 0, _YES, _NO))
+    axes.set_yticks(places, [feature_names[variable][:_VARIABLE_WIDTH] for variable in top])
+    axes.axvline(0, color="grey", linewidth=0.6)
 
 
 def _path_and_effects(model: Model, readings: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The probabilities `[T, L]`, and how much lower each would be at its halt without each variable, `[M, L]`."""
     n_variables = readings.shape[1]
     without = np.where(np.eye(n_variables, dtype=bool)[:, None], np.nan, readings[: steps.max()])
-    copies = Dataset([readings, *without], np.zeros((1 + n_variables, len(steps))))
-    paths = Paths(model, copies, np.tile(steps, (len(copies), 1)))
-    at_halt = paths.proba[paths.starts[:, None] + steps - 1, np.arange(len(steps))]
+    copies = [readings, *without]
+    paths = model.paths(Series(copies, lengths=[len(copy) for copy in copies]), np.tile(steps, (len(copies), 1)))
+    labels = np.arange(len(steps))
+    at_halt = paths.at(np.arange(len(copies))[:, None], steps)[:, labels, labels]
     return paths.proba[: len(readings)], at_halt[0] - at_halt[1:]

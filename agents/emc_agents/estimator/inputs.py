@@ -1,84 +1,72 @@
-"""Turns what a caller gives the estimator into data sets and readings. Whatever has names is matched by them."""
+"""Turns what a caller gives the estimator into series and readings. Whatever has names is matched by them."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from emc_gym import Dataset, Series, load
 from emc_gym.data import Schema, checks
-from emc_gym.data.matching import are_named, key, positions
-
-if TYPE_CHECKING:
-    from emc_agents.estimator.classifier import EarlyClassifier
+from emc_gym.data.frames import as_pandas, is_pandas, names_of
+from emc_gym.data.matching import are_named, positions
 
 
 def labelled(X: Any, Y: Any, groups: Any = None, horizon: int | None = None, like: Schema | None = None) -> Dataset:
     """The series to learn from. A DataFrame is read by the schema `like`, if there is one."""
-    if _is_pandas(X, "DataFrame"):
-        if not (Y is None or _is_pandas(Y, "DataFrame", "Series")) or not isinstance(groups, str | None):
-            raise ValueError(
-                "A DataFrame's series go by id, never by position: give Y as a DataFrame with an id column or "
-                "index, and groups as the name of a column."
-            )
-        if Y is not None and Y.index.names == [None] and Y.index.inferred_type == "string" and "id" not in Y:
-            Y = Y.rename_axis("id")  # An index of numbers could be positions, so it must be named.
-        like = like or Schema()
-        unset = ("axes", "left_out", "variables" if like.variable else "")  # A log need not mention every variable.
-        options = {name: value for name, value in asdict(like).items() if name not in unset}
-        return load(X, labels=Y, group=groups, horizon=horizon, **options)
+    X = as_pandas(X)
+    Y = as_pandas(Y)
+    if is_pandas(X, "DataFrame"):
+        return _from_table(X, Y, groups, horizon, like or Schema())
     if not isinstance(X, Dataset):
         if Y is None:
             raise ValueError("fit requires y to be passed, but the target y is None. Only a Dataset holds its labels.")
-        return _from_arrays(X, Y, groups=groups, horizon=horizon, label_names=_names(Y))
-    if Y is not None:
-        raise ValueError("A Dataset holds its own labels, so leave Y out.")
-    data = X.subset()
-    if groups is not None:
-        data.groups = checks.group_ids(groups, len(data))
-    if horizon is not None:
-        data._horizon = checks.whole_number(horizon, "horizon")
-    return data
+        return Dataset(X, Y, groups=groups, horizon=horizon)
+    # scikit-learn's scorers want the labels beside the series.
+    if Y is not None and not np.array_equal(checks.label_matrix(Y, len(X)), X.Y, equal_nan=True):
+        raise ValueError("A Dataset holds its own labels, and y differs from them. Leave y out.")
+    data = X if groups is None else X.with_groups(groups)
+    return data if horizon is None else data.with_horizon(horizon)
 
 
-def validation_series(validation: Any, train: Dataset) -> Dataset:
-    """From a `Dataset`, `(X, Y)` or `(X, Y, groups)`."""
-    if not isinstance(validation, Dataset):
-        if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-            raise ValueError("validation must be a Dataset, (X, Y) or (X, Y, groups).")
-        validation = labelled(*validation, like=train.schema)  # type: ignore[misc]
+def validation_series(validation: Dataset, train: Dataset) -> Dataset:
+    """With the training series' variables and labels, in their order."""
     _check_steps(validation, train.schema)
     return validation.with_variables(train.feature_names).with_labels(train.label_names)
 
 
-def unlabelled(X: Any, classifier: "EarlyClassifier", ongoing: bool = False) -> Dataset:
-    """The series to decide, with unknown labels. A DataFrame's are sorted by id."""
-    if _is_pandas(X, "DataFrame"):
-        from emc_gym.data.tables.new import parser_for, read_new
+def unlabelled(X: Any, schema: Schema | None, feature_names: tuple[str, ...], horizon: int, ongoing: bool) -> Series:
+    """The series to decide, with the variables of a classifier that has this schema. A DataFrame's are sorted by id."""
+    X = as_pandas(X)
+    if is_pandas(X, "DataFrame"):
+        from emc_gym.data.tables.new import parser_for, read_new  # It imports pandas.
 
-        steps = read_new(X, parser_for(classifier.schema_, classifier.feature_names_), classifier.horizon_, ongoing)
-        if not (ongoing or steps.lengths.all()):
-            raise ValueError(f"Series {steps.names[steps.lengths.argmin()]!r} has no reading of the model's variables.")
-        return Dataset(
-            Series.from_rows(steps.readings, steps.lengths), np.full(len(steps.names), np.nan), ids=steps.names
-        )
-    data = X if isinstance(X, Series) else _from_arrays(X, np.full(len(X) if hasattr(X, "__len__") else 0, np.nan))
-    _check_steps(data, classifier.schema_)
-    data = data.with_variables(classifier.feature_names_)
-    if data.n_features != classifier.n_features_in_:
+        steps = read_new(X, parser_for(schema, feature_names), horizon, ongoing)
+        series = Series.from_rows(steps.readings, steps.lengths, ids=steps.names)
+        if not ongoing and not series.lengths.all():
+            assert series.ids is not None
+            raise ValueError(
+                f"Series {str(series.ids[series.lengths.argmin()])!r} has no reading of the model's variables."
+            )
+        return series
+    series = Series(X)
+    _check_steps(series, schema)
+    series = series.with_variables(feature_names)
+    if series.n_features != len(feature_names):
         raise ValueError(
-            f"X has {data.n_features} features, but EarlyClassifier is expecting {classifier.n_features_in_} "
+            f"X has {series.n_features} features, but EarlyClassifier is expecting {len(feature_names)} "
             "features as input. Its shape must be [series, steps, variables]."
         )
-    return data
+    return series
 
 
 def readings(x: Any, feature_names: tuple[str, ...], n_series: int | None) -> np.ndarray:
     """One step of a stream as `[B, M]`. `n_series` is None for a single series."""
-    if (names := _names(x)) is not None and (isinstance(x, Mapping) or are_named(feature_names)):
-        x = np.ma.stack([checks.numbers(x[names[i]], str(names[i])) for i in positions(feature_names, names)], -1)
+    x = _with_keys(x, feature_names)
+    names = names_of(x)
+    if names is not None and (isinstance(x, Mapping) or are_named(feature_names)):
+        columns = [checks.numbers(x[names[i]], str(names[i])) for i in positions(feature_names, names)]
+        x = np.stack(columns, axis=-1)
     values = checks.numbers(x, "A reading")
     shape = (len(feature_names),) if n_series is None else (n_series, len(feature_names))
     if values.shape != shape:
@@ -90,34 +78,36 @@ def readings(x: Any, feature_names: tuple[str, ...], n_series: int | None) -> np
     return values
 
 
-def _is_pandas(value: Any, *kinds: str) -> bool:
-    """Asking does not import pandas."""
-    return "pandas" in sys.modules and isinstance(value, tuple(getattr(sys.modules["pandas"], kind) for kind in kinds))
+def _with_keys(x: Any, feature_names: tuple[str, ...]) -> Any:
+    """A table of any library as pandas', and a named tuple or a NumPy record as a dict."""
+    if isinstance(x, tuple) and hasattr(x, "_asdict") and are_named(feature_names):
+        return x._asdict()
+    if isinstance(x, np.void) and x.dtype.names:
+        return dict(zip(x.dtype.names, x.item(), strict=True))
+    return as_pandas(x)
 
 
-def _names(value: Any) -> list[Any] | None:
-    """The keys of a dict or Series, or the columns of a DataFrame, unless they only count from 0."""
-    names = list(value.keys()) if hasattr(value, "keys") else []
-    return None if names == list(range(len(names))) else names
+def _from_table(X: Any, Y: Any, groups: Any, horizon: int | None, like: Schema) -> Dataset:
+    if not (Y is None or is_pandas(Y, "DataFrame", "Series")) or not isinstance(groups, str | None):
+        raise ValueError(
+            "A DataFrame's series go by id, never by position: give y as a DataFrame with an id column or "
+            "index, and groups as the name of a column. To cross-validate, pass emc_gym.load(frame)."
+        )
+    if Y is not None and Y.index.names == [None] and Y.index.inferred_type == "string" and "id" not in Y:
+        Y = Y.rename_axis("id")  # An index of numbers could be positions, so it must be named.
+    options = asdict(like)
+    del options["axes"], options["left_out"]
+    if like.variable:  # An event log need not mention every variable.
+        del options["variables"]
+    return load(X, labels=Y, group=groups, horizon=horizon, **options)
 
 
-def _from_arrays(X: Any, Y: Any, **keywords: Any) -> Dataset:
-    """`X` may be a list with a DataFrame of variables for each series."""
-    frames = isinstance(X, list | tuple) and X and all(_is_pandas(series, "DataFrame") for series in X)
-    if not frames or (columns := _names(X[0])) is None:
-        return Dataset(X, Y, **keywords)
-    names = list(map(str, columns))
-    if {"id", "time"} & set(map(key, names)):
-        raise ValueError("A list of DataFrames may hold only variables. With id and time columns, pass one DataFrame.")
-    return Dataset(
-        [series.iloc[:, positions(names, series.columns)] for series in X], Y, feature_names=names, **keywords
-    )
-
-
-def _check_steps(data: Dataset, schema: Schema | None) -> None:
-    if data.schema and schema and data.schema.variables and schema.variables:
-        for name in ("step", "origin", "average"):
-            if (theirs := getattr(data.schema, name)) != (ours := getattr(schema, name)):
-                raise ValueError(
-                    f"These series were read with {name}={theirs!r}, but the training series with {ours!r}."
-                )
+def _check_steps(series: Series, schema: Schema | None) -> None:
+    """Series from a table must have been cut into steps as the training series were."""
+    if not (series.schema and schema and series.schema.variables and schema.variables):
+        return
+    for name in ("step", "origin", "average"):
+        theirs = getattr(series.schema, name)
+        ours = getattr(schema, name)
+        if theirs != ours:
+            raise ValueError(f"These series were read with {name}={theirs!r}, but the training series with {ours!r}.")

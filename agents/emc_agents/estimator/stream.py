@@ -6,10 +6,11 @@ import numpy as np
 
 from emc_agents.base import Agent
 from emc_agents.estimator import inputs
-from emc_gym import Dataset, Decisions
+from emc_gym import Decisions
 from emc_gym.data.checks import whole_number
-from emc_gym.envs import Episode
-from emc_gym.models.paths import walk
+from emc_gym.envs import Runner
+
+_POLICY = "policy"
 
 
 class Stream:
@@ -21,54 +22,60 @@ class Stream:
     """
 
     def __init__(self, agent: Agent, feature_names: tuple[str, ...], n_series: int | None = None) -> None:
-        self._agent, self._model, self._feature_names = agent, agent.model_, feature_names
+        self._agent = agent
+        self._feature_names = feature_names
         self._single = n_series is None
-        size = 1 if n_series is None else whole_number(n_series, "n_series")
-        self._rows, self._thresholds = np.arange(size), agent.cost.thresholds(self._model.n_labels)
-        self._episode = Episode(self._model.n_labels, np.full(size, self._model.horizon))
-        self._memory = self._model.initial_state(size)
-        self._agent_state: tuple[np.ndarray, ...] | None = None
-        self._latest = np.full((size, self._model.n_labels), np.nan, np.float32)
-        self._forced = np.zeros(self._latest.shape, bool)
+        self._rows = np.arange(1 if n_series is None else whole_number(n_series, "n_series"))
+        self._runner = Runner(agent.model_, agent.cost, self._rows.shape)
+        self._runner.start(np.full(self._rows.shape, agent.model_.horizon))
+        # As in Stable-Baselines3, these have the series on their second-last axis.
+        self._policy_state: tuple[np.ndarray, ...] = ()
 
     @property
     def done(self) -> Any:
         """Whether every label has halted: a bool, or one for each series."""
-        return bool(self._episode.done[0]) if self._single else self._episode.done.copy()
+        done = self._runner.episode.done
+        return bool(done[0]) if self._single else done.copy()
 
     def update(self, x: Any, series: Any = None) -> Decisions:
         """Read the next step: `[M]`, or `[B, M]` for B series. NaN means not measured."""
         rows = self._chosen(series)
-        self._read(inputs.readings(x, self._feature_names, None if self._single else len(rows)), rows)
+        readings = inputs.readings(x, self._feature_names, None if self._single else len(rows))
+        running = ~self._runner.episode.done[rows]
+        if running.any():
+            self._read(readings[running], rows[running])
         return self._decisions(rows)
 
     def finish(self, series: Any = None) -> Decisions:
         """The series have ended: halt their open labels on the last reading."""
         rows = self._chosen(series)
-        ending = rows[~self._episode.done[rows]]
-        episode = self._episode.take(ending)
-        if (episode.t == 1).any():
-            raise ValueError(f"Series {ending[episode.t.argmin()]} has had no reading, so it cannot be decided.")
-        episode.t = episode.last_step = episode.t - 1
-        self._advance(episode, ending, np.zeros_like(episode.open))
+        part = self._runner.take(rows)
+        if (part.episode.t == 0).any():
+            raise ValueError(f"Series {rows[part.episode.t.argmin()]} has had no reading, so it cannot be decided.")
+        part.finish()
+        self._runner.put(rows, part)
         return self._decisions(rows)
 
     def restart(self, series: Any = None) -> None:
         """Forget the series, so that their rows can take new ones."""
         rows = self._chosen(series)
-        self._episode.put(rows, Episode(self._model.n_labels, np.full(len(rows), self._model.horizon)))
-        self._memory[rows] = self._model.initial_state(len(rows))
-        self._latest[rows], self._forced[rows] = np.nan, False
-        for part in self._agent_state or ():
+        self._runner.restart(rows, self._agent.model_.horizon)
+        for part in self._policy_state:
             part[..., rows, :] = 0
 
-    def replay(self, data: Dataset, ongoing: bool) -> Decisions:
-        """Read one whole series into each row, and unless they are `ongoing`, finish them."""
-        for _, running, x in walk(data, self._model.horizon):
-            if self._episode.done[running].all():
-                break
-            self._read(x, running)
-        return self._decisions(self._rows) if ongoing else self.finish()
+    def state(self) -> dict[str, np.ndarray]:
+        """A copy of all that the readings have changed, as named arrays. `np.savez` can write it."""
+        policy = {f"{_POLICY}_{i}": part for i, part in enumerate(self._policy_state)}
+        return {name: array.copy() for name, array in (self._runner.state() | policy).items()}
+
+    def restore(self, state: Any) -> None:
+        """Go on from the `state` of an equally wide stream of the same classifier."""
+        own = self._runner.state()
+        for name, array in own.items():
+            if name not in state or np.shape(state[name]) != array.shape:
+                raise ValueError(f"This state is from another model or number of series: its {name} does not fit.")
+        self._runner.restore({name: np.array(state[name]) for name in own})
+        self._policy_state = tuple(np.array(state[f"{_POLICY}_{i}"]) for i in range(len(state) - len(own)))
 
     def _chosen(self, series: Any) -> np.ndarray:
         if series is None:
@@ -82,33 +89,22 @@ class Stream:
         return rows
 
     def _read(self, x: np.ndarray, rows: np.ndarray) -> None:
-        live = ~self._episode.done[rows]
-        x, rows = x[live], rows[live]
-        if not len(rows):
-            return
-        episode = self._episode.take(rows)
-        halted = ~episode.open.T
-        features, proba, memory = self._model.step(x, halted, self._memory[rows])
-        if not ((proba >= 0) & (proba <= 1)).all():
-            raise ValueError(f"{self._model!r} gave a probability outside 0 to 1.")
-        parts = features, proba, halted, episode.t[:, None] / self._model.horizon
-        # As in Stable-Baselines3, an agent's state has the series on its second-last axis.
-        state = self._agent_state and tuple(part[..., rows, :] for part in self._agent_state)
-        halt, state = self._agent.predict(np.concatenate(parts, axis=1, dtype=np.float32), state, episode.t == 1)
-        if state and not self._agent_state:
-            self._agent_state = tuple(np.zeros_like(part.take(0 * self._rows, axis=-2)) for part in state)
-        for kept, part in zip(self._agent_state or (), state or (), strict=True):
-            kept[..., rows, :] = part
-        self._memory[rows], self._latest[rows] = memory, proba
-        self._advance(episode, rows, halt.T != 0)
+        everything = np.array_equal(rows, self._rows)
+        part = self._runner if everything else self._runner.take(rows)
+        part.read(x)
+        state = tuple(array[..., rows, :] for array in self._policy_state) or None
+        action, state = self._agent.predict(part.observation(), state, part.episode.t == 1)
+        part.act(action.T != 0)
+        if not everything:
+            self._runner.put(rows, part)
+        self._keep_policy_state(state or (), rows)
 
-    def _advance(self, episode: Episode, rows: np.ndarray, halt: np.ndarray) -> None:
-        self._forced[rows] |= (episode.advance(halt, self._latest[rows].T) & ~halt).T
-        self._episode.put(rows, episode)
+    def _keep_policy_state(self, state: tuple[np.ndarray, ...], rows: np.ndarray) -> None:
+        if not self._policy_state:
+            shapes = [(*array.shape[:-2], len(self._rows), array.shape[-1]) for array in state]
+            self._policy_state = tuple(np.zeros(shape, array.dtype) for shape, array in zip(shapes, state, strict=True))
+        for kept, array in zip(self._policy_state, state, strict=True):
+            kept[..., rows, :] = array
 
     def _decisions(self, rows: np.ndarray) -> Decisions:
-        steps = self._episode.steps.T[rows].astype(np.int64)
-        proba = np.where(steps > 0, self._episode.proba.T[rows], self._latest[rows])
-        labels = np.where(steps > 0, proba > self._thresholds, np.int8(-1))
-        pick = 0 if self._single else slice(None)
-        return Decisions(labels[pick], proba[pick], steps[pick], self._model.horizon, self._forced[rows][pick])
+        return self._runner.decisions(0 if self._single else rows)

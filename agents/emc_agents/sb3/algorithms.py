@@ -9,9 +9,12 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
+from emc_agents.sb3.kinds import KINDS, PolicyKind
+
 _SHARED = "emc_agents.sb3.policies:HaltingPolicy"
 _MASKABLE = "emc_agents.sb3.contrib_policies:MaskableHaltingPolicy"
 _RECURRENT = "emc_agents.sb3.contrib_policies:RecurrentHaltingPolicy"
+_LAST_RATE = 0.05  # As a share of the first.
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Algorithm:
         n_envs: The series that run side by side.
         settings: Keyword arguments for the class. `learning_starts` and DQN's `target_update_interval`
             count the same steps, on the per-label view too.
+        kind: What kind of policy the class has, as a key of `KINDS`. By default, that of its nearest ancestor
+            in the table.
     """
 
     cls: str | type[BaseAlgorithm]
@@ -35,6 +40,11 @@ class Algorithm:
     episodes: int
     n_envs: int
     settings: dict[str, Any] = field(default_factory=dict)
+    kind: str | None = None
+
+    @property
+    def policy_kind(self) -> PolicyKind:
+        return KINDS[self.kind] if self.kind else find_algorithm(self.load()).policy_kind
 
     def load(self) -> type[BaseAlgorithm]:
         try:
@@ -46,7 +56,7 @@ class Algorithm:
 
 
 def _fading(learning_rate: float) -> LinearSchedule:
-    return LinearSchedule(learning_rate, learning_rate / 20, 1.0)
+    return LinearSchedule(learning_rate, _LAST_RATE * learning_rate, end_fraction=1.0)
 
 
 _MLP = {"net_arch": [32, 32], "activation_fn": nn.ReLU}
@@ -81,21 +91,24 @@ _QRDQN = _DQN | {"policy_kwargs": _MLP | {"n_quantiles": 8}}
 _SAC = _OFF_POLICY | {"ent_coef": 0.002, "tau": 0.05}
 _TD3 = _OFF_POLICY | {"tau": 0.1}
 
-# fmt: off
+_SB3 = "stable_baselines3"
+_CONTRIB = "sb3_contrib"
+
 ALGORITHMS = {
-    #                          class                       policy      action format     episodes n_envs settings
-    "ppo":           Algorithm("stable_baselines3:PPO",    _SHARED,    "multi-binary",   50_000,   512, _PPO),
-    "ppo-per-label": Algorithm("stable_baselines3:PPO",    None,       "discrete",       50_000,   512, _PPO_PER_LABEL),
-    "a2c":           Algorithm("stable_baselines3:A2C",    _SHARED,    "multi-binary",   50_000,   256, _A2C),
-    "dqn":           Algorithm("stable_baselines3:DQN",    None,       "discrete",       25_000,   256, _DQN),
-    "sac":           Algorithm("stable_baselines3:SAC",    None,       "box",            25_000,   256, _SAC),
-    "td3":           Algorithm("stable_baselines3:TD3",    None,       "box",            25_000,   256, _TD3),
-    "trpo":          Algorithm("sb3_contrib:TRPO",         _SHARED,    "multi-binary",   40_000,   512, _TRPO),
-    "maskable-ppo":  Algorithm("sb3_contrib:MaskablePPO",  _MASKABLE,  "multi-binary",   40_000,   512, _PPO),
-    "recurrent-ppo": Algorithm("sb3_contrib:RecurrentPPO", _RECURRENT, "multi-discrete", 25_000,   512, _RECURRENT_PPO),
-    "qrdqn":         Algorithm("sb3_contrib:QRDQN",        None,       "discrete",       25_000,   256, _QRDQN),
+    # The class, the policy, the action format, episodes, n_envs, settings and the kind of policy.
+    "ppo": Algorithm(f"{_SB3}:PPO", _SHARED, "multi-binary", 50_000, 512, _PPO, "actor-critic"),
+    "ppo-per-label": Algorithm(f"{_SB3}:PPO", None, "discrete", 50_000, 512, _PPO_PER_LABEL, "actor-critic"),
+    "a2c": Algorithm(f"{_SB3}:A2C", _SHARED, "multi-binary", 50_000, 256, _A2C, "actor-critic"),
+    "dqn": Algorithm(f"{_SB3}:DQN", None, "discrete", 25_000, 256, _DQN, "q-network"),
+    "sac": Algorithm(f"{_SB3}:SAC", None, "box", 25_000, 256, _SAC, "squashed-gaussian"),
+    "td3": Algorithm(f"{_SB3}:TD3", None, "box", 25_000, 256, _TD3, "deterministic"),
+    "trpo": Algorithm(f"{_CONTRIB}:TRPO", _SHARED, "multi-binary", 40_000, 512, _TRPO, "actor-critic"),
+    "maskable-ppo": Algorithm(f"{_CONTRIB}:MaskablePPO", _MASKABLE, "multi-binary", 40_000, 512, _PPO, "actor-critic"),
+    "recurrent-ppo": Algorithm(
+        f"{_CONTRIB}:RecurrentPPO", _RECURRENT, "multi-discrete", 25_000, 512, _RECURRENT_PPO, "recurrent"
+    ),
+    "qrdqn": Algorithm(f"{_CONTRIB}:QRDQN", None, "discrete", 25_000, 256, _QRDQN, "quantile-network"),
 }
-# fmt: on
 
 
 def find_algorithm(algorithm: str | type[BaseAlgorithm] | Algorithm) -> Algorithm:

@@ -1,23 +1,16 @@
 """Keeps training the env's model while an SB3 algorithm learns to halt on it."""
 
-from typing import Any
-
 import numpy as np
-import torch
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from emc_agents.sb3.vec_env import EMCVecEnv
-from emc_gym.models import LSTM
-from emc_gym.models.feed import Feed
-from emc_gym.models.stack import LSTMStack
-from emc_gym.models.supervised import prefix_loss
-from emc_gym.models.training import Optimiser, Training
+from emc_gym.envs import Problem
+from emc_gym.models.recurrent.base import RecurrentModel
+from emc_gym.models.recurrent.cotraining import CoTrainer
 
-# A learning rate, and the weight of the loss at the halting step (Eq. 15 of Hartvigsen et al., 2020).
-# The rest goes to every prefix, which keeps the steps that the policy now skips worth exploring.
-_FROM_SCRATCH, _FINE_TUNING, _ON_FEW_SERIES = (1e-2, 0.0), (3e-3, 0.9), (1e-2, 1.0)
-FEW_SERIES = 2000
+_EPISODES_PER_REPLAY_BUFFER = 2048
 
 
 class CoTraining(BaseCallback):
@@ -30,13 +23,12 @@ class CoTraining(BaseCallback):
     the old weights. Episodes in flight finish on the state that the old weights gave them.
 
     Args:
-        learning_rate: Adam's at the start. It falls to a twentieth as `learn` nears its end.
-            By default 0.003, or 0.01 if the model is untrained or the series are fewer than 2,000.
-        batch_size: Episodes for each gradient step, at most.
+        learning_rate, batch_size: As in `CoTrainer`. The rate falls to a twentieth as `learn` nears its end.
         min_episodes: Update once this many episodes have ended. By default, one batch, or
             2,048 where each update costs a replay buffer.
 
     Attributes:
+        trainer: The `CoTrainer`, once `learn` has begun.
         losses: The mean cross-entropy for each label, at each update. Logged as `emc/supervised_loss`.
     """
 
@@ -44,7 +36,8 @@ class CoTraining(BaseCallback):
         self, learning_rate: float | None = None, batch_size: int = 128, min_episodes: int | None = None
     ) -> None:
         super().__init__()
-        self.learning_rate, self.settings = learning_rate, Training(batch_size=batch_size)
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
         self.min_episodes = min_episodes
         self.losses: list[float] = []
 
@@ -55,53 +48,44 @@ class CoTraining(BaseCallback):
                 f"CoTraining cannot work through {type(env).__name__}: envs in other processes never see "
                 "the updated weights. Use EMCVecEnv, which is faster as well, or DummyVecEnv."
             )
-        problems = list({id(problem): problem for problem in env.get_attr("problem")}.values())
-        model, data = problems[0].model, problems[0].data
-        if not isinstance(model, LSTM):
-            raise ValueError(f"CoTraining needs an LSTM, but the env's model is {model!r}, which is frozen.")
+        problems = list(dict.fromkeys(env.get_attr("problem")))
         # Envs made by name each hold a copy of the model, and all must follow.
-        self._copies = [problem.model for problem in problems if problem.model is not model]
-        if any(problem.data.fingerprint != data.fingerprint for problem in problems) or not all(
-            isinstance(other, LSTM) and np.array_equal(other.gates, model.gates) for other in self._copies
-        ):
-            raise ValueError("CoTraining needs every env to have the same series and the same model weights.")
+        model, *self._copies = _models(problems)
+        self.trainer = CoTrainer(model, problems[0].data, self.learning_rate, self.batch_size)
+        for other in self._copies:
+            other.remember(problems[0].data)
         self.model.model_ = model  # type: ignore[attr-defined]
-        self._stack, self._feed = LSTMStack([model]), Feed([model], [data])
-        tuning = _ON_FEW_SERIES if len(data) < FEW_SERIES else _FINE_TUNING
-        rate, self._at_halt = tuning if model.trained else _FROM_SCRATCH
-        self._first_rate = self.learning_rate or rate
-        self._optimiser = Optimiser(self._stack, self.settings, len(data))
-        self._ended: list[dict[str, Any]] = []
 
     def _on_step(self) -> bool:
         infos = self.locals["infos"]
-        self._ended += [infos[i] for i in self.locals["dones"].nonzero()[0].tolist() if "steps" in infos[i]]
+        for row in self.locals["dones"].nonzero()[0].tolist():
+            if "steps" in infos[row]:
+                self.trainer.add(infos[row]["index"], infos[row]["steps"])
         return True
 
     def _on_rollout_start(self) -> None:
-        replay = getattr(self.model, "replay_buffer", None)
-        if len(self._ended) >= (self.min_episodes or (self.settings.batch_size if replay is None else 2048)):
-            self._update()
-            if replay is not None:
-                replay.reset()
-
-    @torch.enable_grad()
-    def _update(self) -> None:
-        index = np.array([info["index"] for info in self._ended])
-        steps = np.array([info["steps"] for info in self._ended])
-        self._ended.clear()
-        for group in self._optimiser.adam.param_groups:
-            group["lr"] = self._first_rate * max(self.model._current_progress_remaining, 0.05)
-        # Episodes end in order of length, so batches take every n-th one.
-        count, losses = -(-len(index) // self.settings.batch_size), []
-        for start in range(count):
-            loss = prefix_loss(
-                self._stack, self._feed.batch(index[start::count]), steps[start::count].T[None], self._at_halt
-            )
-            self._optimiser.descend(loss)
-            losses.append(loss.item() / steps.shape[1])
-        self._stack.write_back()
-        for other in self._copies:
-            other.gates[:], other.head[:] = self._stack.models[0].gates, self._stack.models[0].head
-        self.losses.append(float(np.mean(losses)))
+        replay = self.model.replay_buffer if isinstance(self.model, OffPolicyAlgorithm) else None
+        enough = self.min_episodes or (self.batch_size if replay is None else _EPISODES_PER_REPLAY_BUFFER)
+        if self.trainer.pending < enough:
+            return
+        self.losses.append(self.trainer.update(self.model._current_progress_remaining))
         self.logger.record("emc/supervised_loss", self.losses[-1])
+        for other in self._copies:
+            other.load_weights(self.trainer.weights())
+        if replay is not None:
+            replay.reset()
+
+
+def _models(problems: list[Problem]) -> list[RecurrentModel]:
+    """The envs' distinct model objects, which must be equal."""
+    models = []
+    for model in dict.fromkeys(problem.model for problem in problems):
+        if not isinstance(model, RecurrentModel):
+            raise ValueError(f"CoTraining needs an LSTM, but the env's model is {model!r}, which is frozen.")
+        models.append(model)
+    first, *others = (model.network([model]).weights(0) for model in models)
+    same_weights = all(np.array_equal(other.get(name, ()), first[name]) for other in others for name in first)
+    same_series = all(problem.data.fingerprint == problems[0].data.fingerprint for problem in problems)
+    if not (same_weights and same_series):
+        raise ValueError("CoTraining needs every env to have the same series and the same model weights.")
+    return models

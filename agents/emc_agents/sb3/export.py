@@ -1,114 +1,111 @@
 """A trained SB3 policy as plain arrays, which need no SB3 to act."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from emc_agents.hazard import HazardAgent, Memory
+from emc_agents.hazard import HazardPolicy, Memory
+from emc_agents.policy import Observation
 from emc_agents.sb3.features import LabelFeatures
-from emc_agents.sb3.logits import GREEDY_SHARPNESS
-from emc_agents.sb3.policies import _Actor
-from emc_gym import Dataset
-from emc_gym.models.progress import Progress
+from emc_agents.sb3.networks import Actor
+from emc_gym.saving.fields import Finite, Floats, Positive, transient
 
-if TYPE_CHECKING:
-    from emc_agents.sb3.agent import SB3Agent
-
-_ACTIVATIONS = {"ReLU": torch.relu, "Tanh": torch.tanh}
+ACTIVATIONS = {"ReLU": torch.relu, "Tanh": torch.tanh}
+_ARRAYS_PER_LSTM_LAYER = 4
 
 
-@dataclass(kw_only=True, eq=False)
-class ExportedPolicy(HazardAgent):
-    """What `EarlyClassifier.save` keeps of an `SB3Agent`.
+@dataclass(eq=False)
+class ExportedActor:
+    """The `weights` and settings of an `Actor`, and those of the `nn.LSTM` before it if the policy is recurrent."""
+
+    weights: dict[str, Floats]
+    recurrence: dict[str, Floats]
+    trust: Finite
+    logit_scale: Positive
+    context_scale: Positive
+
+    @classmethod
+    def of(cls, actor: Actor, lstm: nn.LSTM | None) -> "ExportedActor":
+        recurrence = {} if lstm is None else arrays(lstm)
+        return cls(arrays(actor), recurrence, actor.trust, actor.logit_scale, actor.context_scale)
+
+    def modules(self, features: LabelFeatures) -> tuple[Actor, nn.LSTM | None]:
+        memory_size = self.recurrence["weight_hh_l0"].shape[1] if self.recurrence else 0
+        width = self.weights["identity"].shape[1]
+        lstm = None
+        with torch.random.fork_rng(devices=[]):  # New modules draw weights.
+            actor = Actor(features, memory_size, width, len(self.weights["bias"]), self.trust)
+            if self.recurrence:
+                lstm = nn.LSTM(features.layout.size, memory_size, len(self.recurrence) // _ARRAYS_PER_LSTM_LAYER)
+                lstm.load_state_dict(_tensors(self.recurrence))
+        actor.load_state_dict(_tensors(self.weights))
+        actor.logit_scale = self.logit_scale
+        actor.context_scale = self.context_scale
+        return actor, lstm
+
+
+@dataclass(eq=False)
+class ExportedPolicy(HazardPolicy):
+    """What is saved of an `SB3Agent`'s policy.
 
     Attributes:
+        network: The actor that labels share; or a plain network, as `(weight, bias)` pairs and names of activations.
         per_label: Whether it reads one slot for each label, or the joint observation.
-        layers: A plain network: `(weight, bias)` pairs and the names of activations.
-        actor, trust: The weights and setting of the `_Actor` that labels share, if there is one.
-        recurrence: The weights of a recurrent policy's `nn.LSTM`.
+        sharpness: As in `PolicyKind`.
+        max_margin: As in `LabelFeatures`.
     """
 
+    network: ExportedActor | list[tuple[Floats, Floats] | str]
     per_label: bool
-    sharpness: float = 1.0
-    layers: list[Any] = field(default_factory=list)
-    actor: dict[str, np.ndarray] = field(default_factory=dict)
-    trust: float = 0.0
-    recurrence: dict[str, np.ndarray] = field(default_factory=dict)
+    sharpness: Positive
+    max_margin: Positive
 
-    transient: ClassVar[tuple[str, ...]] = (*HazardAgent.transient, "_modules")
-
-    @cached_property
-    def _modules(self) -> tuple[LabelFeatures, _Actor | None, nn.LSTM | None]:
-        features, actor, lstm = LabelFeatures(self.model_, self.cost), None, None
-        size = self.recurrence["weight_hh_l0"].shape[1] if self.recurrence else 0
-        with torch.random.fork_rng(devices=[]):
-            if self.actor:
-                actor = _Actor(features, size, self.actor["identity"].shape[1], len(self.actor["bias"]), self.trust)
-                actor.load_state_dict({name: torch.tensor(array) for name, array in self.actor.items()})
-            if self.recurrence:
-                lstm = nn.LSTM(self.layout.size, size, len(self.recurrence) // 4)
-                lstm.load_state_dict({name: torch.tensor(array) for name, array in self.recurrence.items()})
-        return features, actor, lstm
+    _features: LabelFeatures | None = transient()
+    _modules: Any = transient()
 
     @torch.no_grad()
-    def halting_logits(self, observations: np.ndarray, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
-        features, actor, lstm = self._modules
-        values = torch.tensor(features.slots(observations) if self.per_label else observations)
-        if lstm is not None:
-            continuing = self._step_count(observations) > 1
-            output, state = lstm(values[None], tuple(torch.tensor(part * continuing) for part in memory) or None)
-            values, memory = torch.cat((values, output[0]), dim=1), tuple(part.numpy() for part in state)
-        for layer in self.layers:
-            linear = not isinstance(layer, str)
-            values = nn.functional.linear(values, *map(torch.tensor, layer)) if linear else _ACTIVATIONS[layer](values)
-        scores = (values if actor is None else actor(values)).numpy().reshape(len(observations), features.n_labels, -1)
+    def logits(self, seen: Observation, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
+        if self._features is None:
+            self._features = LabelFeatures(seen.layout, seen.cost)
+            self._features.max_margin = self.max_margin
+        values = torch.tensor(self._features.slots(seen.array) if self.per_label else seen.array)
+        if isinstance(self.network, ExportedActor):
+            self._modules = self._modules or self.network.modules(self._features)
+            values, memory = _through_actor(*self._modules, values, seen.step > 1, memory)
+        else:
+            values = _through_layers(self.network, values)
+        scores = values.numpy().reshape(*seen.proba.shape, -1)
         if scores.shape[2] > 1:  # Pairs, to wait and to halt; QR-DQN has one for each quantile.
             scores = scores[:, :, 1::2] - scores[:, :, ::2]
         return self.sharpness * scores.mean(2), memory
 
-    def _fit(self, train: Dataset, val: Dataset, progress: Progress) -> None:
-        self._calibrate(val)
+
+def arrays(module: nn.Module) -> dict[str, np.ndarray]:
+    return {name: weights.cpu().numpy() for name, weights in module.state_dict().items()}
 
 
-def export(agent: "SB3Agent") -> ExportedPolicy:
-    """Raises a `TypeError` unless the result gives the agent's own answers."""
-    exported = ExportedPolicy(cost=agent.cost, budget=agent.budget, seed=agent.seed, per_label=bool(agent._slots))
-    exported.model_, exported.haste_ = agent.model_, agent.haste_
-    probes = np.random.default_rng(0).random((32, agent.layout.size), np.float32)
-    probes[:, agent.layout.halted] = 0
-    try:
-        _copy_weights(agent.policy_, exported)
-        ours, theirs = (each.halting_logits(probes)[0] / exported.sharpness for each in (exported, agent))
-        faithful = np.allclose(ours, theirs, rtol=1e-4, atol=1e-4)
-    except (AttributeError, KeyError, RuntimeError, ValueError):
-        faithful = False
-    if not faithful:
-        raise TypeError(
-            f"This {type(agent.policy_).__name__} cannot be saved as arrays. Only the built-in networks can, "
-            f"with any net_arch and the activations {' and '.join(_ACTIVATIONS)}."
-        )
-    return exported
+def _tensors(weights: dict[str, np.ndarray]) -> dict[str, Tensor]:
+    return {name: torch.tensor(array) for name, array in weights.items()}
 
 
-def _copy_weights(policy: Any, exported: ExportedPolicy) -> None:
-    def arrays(module: nn.Module) -> dict[str, np.ndarray]:
-        return {name: weights.cpu().numpy() for name, weights in module.state_dict().items()}
+def _through_actor(
+    actor: Actor, lstm: nn.LSTM | None, values: Tensor, continuing: np.ndarray, memory: Memory
+) -> tuple[Tensor, Memory]:
+    if lstm is None:
+        return actor(values), ()
+    state = tuple(torch.tensor(part * continuing) for part in memory) if memory else None
+    output, (hidden, cell) = lstm(values[None], state)
+    return actor(torch.cat((values, output[0]), dim=1)), (hidden.numpy(), cell.numpy())
 
-    if isinstance(getattr(policy, "action_net", None), _Actor):
-        exported.actor, exported.trust = arrays(policy.action_net), policy.action_net.trust
-        exported.recurrence = arrays(policy.lstm_actor) if hasattr(policy, "lstm_actor") else {}
-        return
-    if hasattr(policy, "action_net"):
-        modules = [*policy.mlp_extractor.policy_net, policy.action_net]
-    else:
-        exported.sharpness = GREEDY_SHARPNESS
-        if hasattr(policy, "actor"):
-            actor = policy.actor
-            modules = [*actor.latent_pi, actor.mu] if hasattr(actor, "latent_pi") else actor.mu[:-1]
+
+def _through_layers(layers: list[Any], values: Tensor) -> Tensor:
+    for layer in layers:
+        if isinstance(layer, str):
+            values = ACTIVATIONS[layer](values)
         else:
-            modules = policy.q_net.q_net if hasattr(policy, "q_net") else policy.quantile_net.quantile_net
-    exported.layers = [tuple(arrays(module).values()) or type(module).__name__ for module in modules]
+            weight, bias = layer
+            values = nn.functional.linear(values, torch.tensor(weight), torch.tensor(bias))
+    return values

@@ -1,4 +1,4 @@
-"""What one label's decision depends on."""
+"""The per-label features as a torch module."""
 
 import numpy as np
 import torch
@@ -6,43 +6,31 @@ from torch import Tensor, nn
 
 from emc_gym import Cost, Model
 from emc_gym.envs import Layout
-
-_MAX_MARGIN = 6.0
+from emc_gym.envs.label_features import MAX_MARGIN, label_features, label_slots
 
 
 class LabelFeatures(nn.Module):
-    """Observations `[B, size]` to `[B, L, 4]`, each between about −2 and 2.
+    """Observations `[B, size]` to `[B, L, 4]`, as `emc_gym.envs.label_features` has them. No gradient passes.
 
-    They are the label's log-odds beyond the cost's decision threshold, the size of those,
-    the expected error of deciding now, and the time.
+    Args:
+        model: The one whose observations these are, or just their `Layout`.
     """
 
-    size = 4
-    SURENESS = 1
+    max_margin = MAX_MARGIN
     thresholds: Tensor
 
-    def __init__(self, model: Model, cost: Cost) -> None:
+    def __init__(self, model: Model | Layout, cost: Cost) -> None:
         super().__init__()
-        self.layout, self.n_labels = Layout.of(model), model.n_labels
-        self.thresholds = nn.Buffer(torch.tensor(cost.thresholds(model.n_labels)))
+        self.layout = model if isinstance(model, Layout) else Layout.of(model)
+        self.thresholds = nn.Buffer(torch.tensor(cost.thresholds(self.layout.n_labels)))
 
     def forward(self, observations: Tensor) -> Tensor:
-        proba = observations[:, self.layout.proba].contiguous()
-        margin = (proba.logit() - self.thresholds.logit()).clamp(-_MAX_MARGIN, _MAX_MARGIN)
-        risk = torch.minimum(proba / self.thresholds, (1 - proba) / (1 - self.thresholds))
-        time = observations[:, self.layout.time].expand_as(proba)
-        return torch.stack((margin / 3, margin.abs() / 1.5 - 1, 4 * risk - 2, 4 * time - 2), dim=-1)
-
-    @property
-    def slot_size(self) -> int:
-        return self.size + int(self.layout.state.stop) + self.n_labels + 1
+        return torch.from_numpy(self._features(observations.numpy(force=True))).to(observations.device)
 
     def slots(self, observations: np.ndarray) -> np.ndarray:
-        """One row for each series and label: `[features, model state, which label (L), halted]`."""
-        slots = np.empty((len(observations), self.n_labels, self.slot_size), np.float32)
-        identity = self.slot_size - self.n_labels - 1
-        slots[..., : self.size] = self(torch.tensor(observations)).numpy()
-        slots[..., self.size : identity] = observations[:, None, self.layout.state]
-        slots[..., identity:-1] = np.eye(self.n_labels)
-        slots[..., -1] = observations[:, self.layout.halted]
-        return slots.reshape(-1, self.slot_size)
+        """`[B · L, slot size]`, one row for each series and label."""
+        slots = label_slots(observations, self.layout, self._features(observations))
+        return slots.reshape(-1, slots.shape[-1])
+
+    def _features(self, observations: np.ndarray) -> np.ndarray:
+        return label_features(observations, self.layout, self.thresholds.numpy(force=True), self.max_margin)

@@ -1,6 +1,7 @@
 """Each label as an episode of its own, under one shared policy."""
 
 from collections.abc import Generator
+from math import ceil
 from typing import Any
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from emc_agents.sb3.features import LabelFeatures
 from emc_agents.sb3.vec_env import EMCVecEnv
+from emc_gym.envs.label_features import FEATURE_BOUND, slot_size
 
 
 class PerLabelVecEnv(EMCVecEnv):
@@ -34,10 +36,10 @@ class PerLabelVecEnv(EMCVecEnv):
 
     def _slots_and_spaces(self) -> tuple[int, gym.Space[Any], gym.Space[Any]]:
         self.features = LabelFeatures(self.model, self.cost)
-        bound = max(3.0, self.model.state_bound if self.model.state_size else 0)
+        bound = max(FEATURE_BOUND, self.model.state_bound if self.model.state_size else 0)
         return (
             self.batch.num_envs * self.model.n_labels,
-            spaces.Box(-bound, bound, (self.features.slot_size,)),
+            spaces.Box(-bound, bound, (slot_size(self.layout),)),
             spaces.Box(-1, 1, (1,)) if self.problem.actions.format == "box" else spaces.Discrete(2),
         )
 
@@ -46,7 +48,8 @@ class PerLabelVecEnv(EMCVecEnv):
         return self._slots.copy()
 
     def step_wait(self) -> VecEnvStepReturn:
-        n_labels, before = self.model.n_labels, self._slots
+        n_labels = self.model.n_labels
+        before = self._slots
         observations, _, ended, _, info = self.batch.step(np.reshape(self._actions, (-1, n_labels)))
         self._slots = self.features.slots(observations)
         dones = (self._slots[:, -1] > before[:, -1]) | ended.repeat(n_labels)
@@ -67,7 +70,8 @@ class OpenRolloutBuffer(RolloutBuffer):
     def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples, None, None]:
         (shuffled,) = super().get()
         is_open = (shuffled.observations[:, -1] == 0).nonzero()[:, 0]
-        for rows in is_open.tensor_split(-(-len(is_open) // batch_size) if batch_size else 1):
+        n_batches = max(ceil(len(is_open) / batch_size), 1) if batch_size else 1
+        for rows in is_open.tensor_split(n_batches):
             if len(rows):
                 yield RolloutBufferSamples(*(field[rows] for field in shuffled))
 

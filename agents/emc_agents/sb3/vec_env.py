@@ -11,8 +11,6 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 from emc_gym.envs import EMCVectorEnv
 from emc_gym.envs.problem import ProblemView
 
-_OUTCOME_KEYS = ("index", "steps", "proba", "labels")
-
 
 class EMCVecEnv(ProblemView, VecEnv):
     """`num_envs` episodes of an emc-gym env, batched natively, for SB3.
@@ -25,7 +23,8 @@ class EMCVecEnv(ProblemView, VecEnv):
     def __init__(self, env_id: str = "EMC-v0", num_envs: int = 1, **arguments: Any) -> None:
         batch = gym.make_vec(env_id, num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **arguments)
         assert isinstance(batch, EMCVectorEnv)
-        self.batch, self.problem = batch, batch.problem
+        self.batch = batch
+        self.problem = batch.problem
         super().__init__(*self._slots_and_spaces())
 
     def _slots_and_spaces(self) -> tuple[int, gym.Space[Any], gym.Space[Any]]:
@@ -55,20 +54,14 @@ class EMCVecEnv(ProblemView, VecEnv):
     def _outcomes(info: dict[str, Any], dones: np.ndarray) -> list[tuple[int, dict[str, Any]]]:
         """Each finished series' row and last info."""
         rows = dones.nonzero()[0]
-        columns = [info["final_info"][key][rows] for key in _OUTCOME_KEYS] if len(rows) else []
-        return [
-            (
-                row,
-                {
-                    "index": index,
-                    "steps": steps,
-                    "proba": proba,
-                    "labels": labels,
-                    "TimeLimit.truncated": False,
-                },
-            )
-            for row, index, steps, proba, labels in zip(rows.tolist(), *columns, strict=True)
+        if len(rows) == 0:
+            return []
+        columns = [info["final_info"][key][rows] for key in ("index", "steps", "proba", "labels")]
+        outcomes = [
+            {"index": index, "steps": steps, "proba": proba, "labels": labels, "TimeLimit.truncated": False}
+            for index, steps, proba, labels in zip(*columns, strict=True)
         ]
+        return list(zip(rows.tolist(), outcomes, strict=True))
 
     def close(self) -> None:
         self.batch.close()

@@ -9,13 +9,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import pandas as pd
+from emc_agents.stacking import StackedAgent
 from sklearn import multioutput
 from sklearn.linear_model import LogisticRegression
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from emc_agents import AGENTS, EarlyClassifier, EMCVecEnv, SB3Agent, Threshold, Training, make_agent
 from emc_agents.base import AnyModelAgent
-from emc_agents.stacking import StackedAgent
 from emc_experiments.suites.speed import calls
 from emc_experiments.suites.speed.plain_rhc import fit_plain
 from emc_experiments.suites.timing import duration, time_together

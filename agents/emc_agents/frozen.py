@@ -1,0 +1,69 @@
+"""Agents whose policy learns from a frozen model's honest probabilities."""
+
+import copy
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emc_agents.base import Agent
+from emc_agents.policy import Policy
+from emc_agents.tuning import CostGoal
+from emc_gym import Dataset
+from emc_gym.envs import Problem
+from emc_gym.progress import Progress
+
+_MAX_VALUES = 3_000_000
+MIN_SERIES = 500
+
+
+@dataclass(kw_only=True, eq=False)
+class FrozenModelAgent(Agent):
+    """Learns on the validation series and, if the model is honest on them, on the training series too."""
+
+    model: Any = "lstm"
+
+    @abstractmethod
+    def learn_policy(self, problem: Problem, goal: CostGoal) -> Policy: ...
+
+    def learn(self, train: Dataset, val: Dataset | None, progress: Progress) -> Problem:
+        self.model_ = self.fit_model(train, val)
+        problem = self.tuning_problem(self._honest_series(train, val))
+        self.policy_ = self.learn_policy(problem, self.goal(problem))
+        return problem
+
+    def _honest_series(self, train: Dataset, val: Dataset | None) -> Dataset:
+        horizon = self.model_.horizon
+        if val is None:
+            return sample(train, horizon, _MAX_VALUES)
+        if not self.model_.is_honest_on(train):
+            return sample(val, horizon, _MAX_VALUES)
+        per_series = _MAX_VALUES / (len(train) + len(val))
+        first, second = (sample(data, horizon, per_series * len(data)) for data in (train, val))
+        return first.with_horizon(horizon).joined(second)
+
+
+@dataclass(kw_only=True, eq=False)
+class PolicyAgent(FrozenModelAgent):
+    """Any `policy` on any model. A copy of the policy is fitted."""
+
+    policy: Policy
+
+    @property
+    def takes_budget(self) -> bool:
+        return self.policy.has_dial
+
+    def learn_policy(self, problem: Problem, goal: CostGoal) -> Policy:
+        policy = copy.deepcopy(self.policy)
+        policy.fit(problem, goal, self.seed)
+        return policy
+
+
+def sample(data: Dataset, horizon: int, max_values: float) -> Dataset:
+    """Random series that give about that many probabilities in all, or at least 500 series."""
+    values_per_series = data.last_steps(horizon).mean() * data.n_labels
+    count = max(int(max_values / values_per_series), MIN_SERIES)
+    if count >= len(data):
+        return data
+    return data.subset(np.random.default_rng(0).permutation(len(data))[:count])

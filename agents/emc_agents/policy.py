@@ -1,0 +1,107 @@
+"""A halting policy: what it sees, and its one dial."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+
+from emc_agents.tuning import EARLIEST, LATEST, CostGoal, Goal, LeastCost, search
+from emc_gym import Cost, Decisions, logistic
+from emc_gym.envs import Layout, Problem
+from emc_gym.saving.fields import Condition, learnt
+
+Dial = Annotated[float, Condition("from −1 to 1", lambda dial: LATEST <= dial <= EARLIEST)]
+
+
+@dataclass(eq=False)
+class Observation:
+    """A batch of the env's observations, `array [B, size]`, by its parts."""
+
+    array: np.ndarray
+    layout: Layout
+    horizon: int
+    cost: Cost
+
+    @property
+    def features(self) -> np.ndarray:
+        """`[B, V]`, the model's state features."""
+        return self.array[:, self.layout.state]
+
+    @property
+    def proba(self) -> np.ndarray:
+        """`[B, L]`."""
+        return self.array[:, self.layout.proba]
+
+    @property
+    def halted(self) -> np.ndarray:
+        """`[B, L]`, 1 for a label that has halted."""
+        return self.array[:, self.layout.halted]
+
+    @property
+    def time(self) -> np.ndarray:
+        """`[B, 1]`, t / horizon."""
+        return self.array[:, self.layout.time]
+
+    @cached_property
+    def step(self) -> np.ndarray:
+        """`[B, 1]`, t, from 1."""
+        return np.rint(self.time * self.horizon).astype(int)
+
+    @cached_property
+    def risk(self) -> np.ndarray:
+        """`[B, L]`, the expected error cost of deciding now."""
+        return self.cost.risk(np.ascontiguousarray(self.proba, np.float64))
+
+    @cached_property
+    def margin(self) -> np.ndarray:
+        """`[B, L]`, the log-odds beyond the cost's decision threshold."""
+        return logistic.margin(np.ascontiguousarray(self.proba), self.cost.thresholds(self.proba.shape[1]))
+
+
+@dataclass(eq=False)
+class Policy(ABC):
+    """Says which labels to halt. A subclass needs only `halts`, which should heed the `dial`.
+
+    Attributes:
+        dial: From −1, never halt, to 1, halt at once. The agent turns it to meet its goal.
+        has_dial: False for a policy that ignores it, and so takes no budget or guarantee.
+        minimises_cost: True if `fit` leaves it at its cheapest, so that only other goals need the dial.
+        memoryless: True if a label's probability and the time alone decide its halt.
+    """
+
+    dial: Dial = learnt(0.0)
+
+    has_dial = True
+    minimises_cost = False
+    memoryless = False
+
+    @abstractmethod
+    def halts(self, seen: Observation, state: Any) -> tuple[np.ndarray, Any]:
+        """A mask `[B, L]`, and the state for the next step.
+
+        `state` is None at first. If kept, it is a tuple of arrays with the series on their second-last axis.
+        """
+
+    def sample(self, seen: Observation, state: Any, rng: np.random.Generator) -> tuple[np.ndarray, Any]:
+        """`halts`, at random where the policy is stochastic."""
+        return self.halts(seen, state)
+
+    def fit(self, problem: Problem, goal: CostGoal, seed: int) -> None:  # noqa: B027
+        """Learn from a frozen model's probabilities on series that it has not seen."""
+
+    def turn(self, dial: float) -> None:
+        self.dial = dial
+
+    def tune(self, goal: Goal, play: Callable[[], Decisions], Y: np.ndarray) -> None:
+        """Turn the dial to `goal`. `play` gives this policy's decisions on series with the labels `Y`."""
+        if not self.has_dial or (isinstance(goal, LeastCost) and self.minimises_cost):
+            return
+
+        def decisions_at(dial: float) -> Decisions:
+            self.turn(dial)
+            return play()
+
+        self.turn(search(goal, decisions_at, Y))

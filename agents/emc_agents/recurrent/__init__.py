@@ -1,0 +1,1 @@
+"""Agents that train their own recurrent model: RHC, and the four methods that its paper compares with."""

@@ -1,0 +1,1 @@
+"""Stopping rules: policies that look at one label's probability and the time."""

@@ -1,0 +1,47 @@
+"""A bound on every stopping rule."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emc_agents.base import OfflineAgent
+from emc_agents.rules.base import price_at
+from emc_agents.rules.record import Record
+from emc_agents.tuning import Budget, search
+from emc_gym import Dataset, Decisions
+from emc_gym.envs import Problem
+from emc_gym.progress import Progress
+
+
+@dataclass(kw_only=True, eq=False)
+class Hindsight(OfflineAgent):
+    """Halts each label at its cheapest step, knowing the truth and the future. It is a bound, not a policy.
+
+    No rule can cost less on the same probabilities. A budget is an upper limit: more time may be of no use to it.
+    A model that reads the halted mask is given an empty one.
+    """
+
+    model: Any = "ensemble"
+
+    @property
+    def is_bound(self) -> bool:
+        return True
+
+    def learn(self, train: Dataset, val: Dataset | None, progress: Progress) -> None:
+        self.model_ = self.fit_model(train, val)
+
+    def decide_all(self, problem: Problem) -> Decisions:
+        record = Record.of(problem, at=np.arange(1, problem.model.horizon + 1))
+
+        def cheapest(delay: np.ndarray) -> Decisions:
+            before = (record.error + delay[:, :, None]).argmin(0)
+            proba = np.take_along_axis(record.proba, before[None], axis=0)[0]
+            return Decisions(problem.cost.decide(proba), proba, before + 1, record.horizon)
+
+        def cheapest_at(dial: float) -> Decisions:
+            return cheapest(record.delay(max(price_at(dial, problem.cost), 0)))
+
+        if self.budget is None:
+            return cheapest(record.delay())
+        return cheapest_at(search(Budget(problem.cost, False, self.budget), cheapest_at, record.Y))

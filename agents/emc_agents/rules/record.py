@@ -1,0 +1,136 @@
+"""What a frozen model said about series that it never trained on: all that a stopping rule learns from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from emc_agents.frozen import MIN_SERIES
+from emc_agents.policy import Observation, Policy
+from emc_gym import Cost, Decisions
+from emc_gym.data.splitting import units
+from emc_gym.envs import Episode, Layout, Problem
+from emc_gym.models.paths import checkpoints
+from emc_gym.saving.fields import Indices, Shares, Steps, require, require_shape
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """N series at K checkpoints. After its end a series repeats its last step, so waiting changes nothing.
+
+    Attributes:
+        checkpoints: `[K]`, ending at the horizon.
+        last_steps: `[N]`.
+        proba: `[K, N, L]`.
+        Y: `[N, L]`.
+        unit: `[N]`, each series' group, or else itself.
+        calibrated: Whether the model is, so that its risk can stand in for its errors.
+    """
+
+    checkpoints: Steps
+    last_steps: Indices
+    proba: Shares
+    Y: np.ndarray
+    unit: Indices
+    cost: Cost
+    calibrated: bool
+
+    @classmethod
+    def of(cls, problem: Problem, at: np.ndarray | None = None) -> Self:
+        """At these steps, or else at all up to a horizon of 64, and at no more than 65 beyond."""
+        data = problem.data
+        horizon = problem.model.horizon
+        if at is None:
+            at = checkpoints(data, horizon)
+        last_steps = data.last_steps(horizon)
+        proba = problem.paths.at(np.arange(len(data)), np.minimum(at[:, None], last_steps))
+        return cls(at, last_steps, proba, data.Y, units(len(data), data.groups), problem.cost, problem.model.calibrated)
+
+    def check_loaded(self) -> None:
+        require_shape(self.proba, len(self.checkpoints), *self.Y.shape)
+        require_shape(self.last_steps, len(self.Y))
+        require(((self.last_steps >= 1) & (self.last_steps <= self.horizon)).all(), "a series' length is out of range")
+
+    def subset(self, series: np.ndarray) -> Self:
+        return replace(
+            self,
+            last_steps=self.last_steps[series],
+            proba=self.proba[:, series],
+            Y=self.Y[series],
+            unit=self.unit[series],
+        )
+
+    def sample(self, max_values: int) -> Self:
+        """Random series with about that many probabilities in all, or at least 500 series."""
+        count = max(max_values // self.proba[:, 0].size, MIN_SERIES)
+        if count >= len(self.Y):
+            return self
+        return self.subset(np.random.default_rng(0).permutation(len(self.Y))[:count])
+
+    @property
+    def horizon(self) -> int:
+        return int(self.checkpoints[-1])
+
+    @property
+    def n_labels(self) -> int:
+        return self.Y.shape[1]
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """`[K, N]`, the steps read by each checkpoint."""
+        return np.minimum(self.checkpoints[:, None], self.last_steps)
+
+    @cached_property
+    def running(self) -> np.ndarray:
+        """`[K, N]`, True where a series has a later step."""
+        return self.steps < self.last_steps
+
+    @cached_property
+    def observations(self) -> list[Observation]:
+        """What a rule sees at each checkpoint. They keep what it derives from them, which makes replaying cheap."""
+        layout = Layout.sized(0, self.n_labels)
+        arrays = np.zeros((*self.steps.shape, layout.size), np.float32)
+        arrays[:, :, layout.proba] = self.proba
+        arrays[:, :, layout.time] = self.steps[:, :, None] / self.horizon
+        return [Observation(array, layout, self.horizon, self.cost) for array in arrays]
+
+    @cached_property
+    def margin(self) -> np.ndarray:
+        """`[K, N, L]`."""
+        return np.array([seen.margin for seen in self.observations])
+
+    @cached_property
+    def error(self) -> np.ndarray:
+        """The error cost of deciding at each checkpoint, `[K, N, L]`; the model's own risk for an unknown label."""
+        error = self.cost.error(self.cost.decide(self.proba), self.Y)
+        return np.where(np.isnan(self.Y), self.cost.risk(self.proba), error).astype(np.float32)
+
+    @cached_property
+    def expected_error(self) -> np.ndarray:
+        """The least noisy estimate of `error` that can be believed."""
+        return self.cost.risk(self.proba).astype(np.float32) if self.calibrated else self.error
+
+    def delay(self, price: float | None = None) -> np.ndarray:
+        """The delay paid by each checkpoint, `[K, N]`: the cost's own, or at that `price` for the whole horizon."""
+        if price is None:
+            return self.cost.delay_prices(self.horizon)[self.steps]
+        return price * self.steps / self.horizon
+
+    def play(self, policy: Policy) -> Decisions:
+        """The decisions of a policy that is asked only at the checkpoints."""
+        episode = Episode.begin(self.n_labels, self.running.sum(0) + 1)  # Its steps are checkpoints.
+        decide = self.cost.decision_rule(self.n_labels, batch_axes=1)
+        state = None
+        for seen, proba in zip(self.observations, self._proba_by_label, strict=True):
+            episode.next_step()
+            halt, state = policy.halts(seen, state)
+            episode.halt(np.ascontiguousarray(halt.T), proba, decide)
+            if episode.done.all():
+                break
+        steps = np.minimum(self.checkpoints[episode.steps - 1], self.last_steps)
+        return Decisions(episode.labels.T.view(np.int8), episode.proba.T, steps.T, self.horizon, episode.forced.T)
+
+    @cached_property
+    def _proba_by_label(self) -> np.ndarray:
+        return np.ascontiguousarray(self.proba.swapaxes(1, 2))

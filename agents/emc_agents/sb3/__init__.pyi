@@ -1,0 +1,11 @@
+from .agent import SB3Agent as SB3Agent
+from .algorithms import ALGORITHMS as ALGORITHMS
+from .algorithms import Algorithm as Algorithm
+from .cotraining import CoTraining as CoTraining
+from .exploration import start_patient as start_patient
+from .features import LabelFeatures as LabelFeatures
+from .per_label import OpenReplayBuffer as OpenReplayBuffer
+from .per_label import OpenRolloutBuffer as OpenRolloutBuffer
+from .per_label import PerLabelVecEnv as PerLabelVecEnv
+from .policies import HaltingPolicy as HaltingPolicy
+from .vec_env import EMCVecEnv as EMCVecEnv

@@ -1,0 +1,127 @@
+"""Goals, and the one search that turns a dial to any of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from emc_gym import Cost, Decisions
+from emc_gym.metrics import mean_of_known
+
+LATEST = -1.0
+EARLIEST = 1.0
+
+_BUDGET_TOLERANCE = 0.001
+_TOLERANCE_NEAR_THE_ENDS = 0.02  # As a share of the way to the smallest or the largest budget.
+_ROUNDING = 1e-9
+# In comparing policies: the overspending that is let pass, and the fee for more, in errors for each budget's worth.
+_ALLOWANCE = 0.01
+_OVERSPENDING_FEE = 0.5
+
+
+class Verdict(NamedTuple):
+    """Of one setting of the dial.
+
+    Attributes:
+        loss: The search returns the setting with the lowest.
+        too_early: No earlier setting is worth trying.
+        good_enough: No other setting is.
+    """
+
+    loss: float
+    too_early: bool = False
+    good_enough: bool = False
+
+
+class Goal(ABC):
+    """What a dial is turned to. The search tries `points` settings in each of `rounds` ever narrower ranges."""
+
+    points: ClassVar[int]
+    rounds: ClassVar[int]
+
+    @abstractmethod
+    def judge(self, decisions: Decisions, Y: np.ndarray) -> Verdict: ...
+
+
+def search(goal: Goal, decisions_at: Callable[[float], Decisions], Y: np.ndarray) -> float:
+    """The dial that meets `goal` best on series with the labels `Y`.
+
+    Each round scans its range from late to early. The next range ends at the first setting that was too early or,
+    if none was, lies around the best. With three points that is bisection.
+    """
+    verdicts: dict[float, Verdict] = {}
+
+    def rank(dial: float) -> tuple[float, float]:
+        return verdicts[dial].loss, abs(dial)  # Among equals, leave the policy as near as possible to how it learnt.
+
+    low, high = LATEST, EARLIEST
+    for _ in range(goal.rounds):
+        grid = np.linspace(low, high, goal.points).round(12).tolist()
+        for i, dial in enumerate(grid):
+            if dial not in verdicts:
+                verdicts[dial] = goal.judge(decisions_at(dial), Y)
+            if verdicts[dial].good_enough:
+                return dial
+            if verdicts[dial].too_early:
+                low, high = grid[max(i - 1, 0)], dial
+                break
+        else:
+            best = grid.index(min(grid, key=rank))
+            low, high = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return min(verdicts, key=rank)
+
+
+@dataclass(frozen=True)
+class CostGoal(Goal):
+    """A goal that a policy can also learn towards.
+
+    Attributes:
+        calibrated: Whether the model is, so that its risk estimates its errors, with far less noise.
+    """
+
+    cost: Cost
+    calibrated: bool
+
+    def errors(self, decisions: Decisions, Y: np.ndarray) -> np.ndarray:
+        """The error cost of each decision, `[N, L]`; NaN where it cannot be told."""
+        return self.cost.risk(decisions.proba) if self.calibrated else self.cost.error(decisions.labels, Y)
+
+    @abstractmethod
+    def objective(self, decisions: Decisions, Y: np.ndarray) -> float:
+        """By which to compare policies whose dials are set. Lower is better."""
+
+
+@dataclass(frozen=True)
+class LeastCost(CostGoal):
+    points = 11
+    rounds = 3
+
+    def objective(self, decisions: Decisions, Y: np.ndarray) -> float:
+        delays = self.cost.delay_prices(decisions.horizon)[decisions.steps]
+        return mean_of_known(self.errors(decisions, Y) + delays)
+
+    def judge(self, decisions: Decisions, Y: np.ndarray) -> Verdict:
+        return Verdict(self.objective(decisions, Y))
+
+
+@dataclass(frozen=True)
+class Budget(CostGoal):
+    """The mean `earliness` wanted. It takes the place of the cost's delay."""
+
+    earliness: float
+
+    points = 3
+    rounds = 18
+
+    def objective(self, decisions: Decisions, Y: np.ndarray) -> float:
+        overspent = max(decisions.earliness - self.earliness - _ALLOWANCE, 0)
+        fee = _OVERSPENDING_FEE * self.cost.largest_price() * overspent / self.earliness
+        return mean_of_known(self.errors(decisions, Y)) + fee
+
+    def judge(self, decisions: Decisions, Y: np.ndarray) -> Verdict:
+        excess = decisions.earliness - self.earliness
+        room = max(min(self.earliness - 1 / decisions.horizon, 1 - self.earliness), 0)
+        tolerance = min(_BUDGET_TOLERANCE, _TOLERANCE_NEAR_THE_ENDS * room) + _ROUNDING
+        return Verdict(abs(excess), too_early=excess < 0, good_enough=abs(excess) < tolerance)

@@ -1,0 +1,49 @@
+"""What was decided of each label, and when."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+OPEN = np.int8(-1)
+
+
+@dataclass(frozen=True, repr=False)
+class Decisions:
+    """The hard `labels`, the locked `proba` and the halting `steps` (from 1), each `[N, L]`.
+
+    In a series that is still going, an open label has the label −1, the step 0 and its latest probability.
+
+    Attributes:
+        forced: True where the series' end or the horizon halted a label, not the policy.
+        ids: `[N]`, which series each row is, if they came from a table.
+    """
+
+    labels: np.ndarray
+    proba: np.ndarray
+    steps: np.ndarray
+    horizon: int
+    forced: np.ndarray | None = None
+    ids: np.ndarray | None = None
+
+    @classmethod
+    def stacked(
+        cls, parts: Sequence["Decisions"], ids: np.ndarray | None, order: np.ndarray | slice = slice(None)
+    ) -> "Decisions":
+        """The rows of all `parts`, put in that `order`."""
+        names = "labels", "proba", "steps", "forced"
+        arrays = {name: np.vstack([getattr(part, name) for part in parts])[order] for name in names}
+        return cls(horizon=parts[0].horizon, ids=ids, **arrays)
+
+    @property
+    def halted(self) -> np.ndarray:
+        return self.steps > 0
+
+    @property
+    def earliness(self) -> float:
+        """The mean of `τ / horizon` over the halted labels; lower is earlier."""
+        halted = np.count_nonzero(self.steps)
+        return float(self.steps.sum() / halted / self.horizon) if halted else np.nan
+
+    def __repr__(self) -> str:
+        return f"Decisions(shape={self.steps.shape}, earliness={self.earliness:.3f})"

@@ -1,0 +1,142 @@
+"""The one engine. The envs, `evaluate`, `decide` and live streams all play their series through it."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from emc_gym.cost import Cost
+from emc_gym.decisions import OPEN, Decisions
+from emc_gym.envs.episode import Episode
+from emc_gym.models import Model
+
+
+class Runner:
+    """Steps a model through one series (`batch_shape=()`) or a batch (`(B,)`), and locks its decisions.
+
+    After `start`, a step is `read`, `observation` and `act`. As in `Episode`, arrays have the batch axis last;
+    only readings, observations and `Decisions` have it first.
+
+    Attributes:
+        episode: Time, and what has been decided.
+        memory: `[..., B]`, the model's.
+        output: `[V + L, ...]`, its latest state features and probabilities.
+    """
+
+    episode: Episode
+    memory: np.ndarray
+    output: np.ndarray
+
+    def __init__(self, model: Model, cost: Cost, batch_shape: tuple[int, ...]) -> None:
+        self.model = model
+        self.decide = cost.decision_rule(model.n_labels, len(batch_shape))
+        self._proba_rows = slice(model.state_size, None)
+        self._clock = (np.arange(model.horizon + 1) / model.horizon).astype(np.float32)
+        self._no_output = np.zeros((model.state_size + model.n_labels, *batch_shape), np.float32)
+        # A model always sees a batch axis; these add and drop it for a single series.
+        self._to_batch: Any = slice(None) if batch_shape else None
+        self._from_batch: Any = slice(None) if batch_shape else 0
+
+    @property
+    def proba(self) -> np.ndarray:
+        """The latest probabilities, `[L, ...]`."""
+        return self.output[self._proba_rows]
+
+    def start(self, last_step: Any) -> None:
+        """Begin a series in every row. Open labels will halt at `last_step [...]`."""
+        self.episode = Episode.begin(self.model.n_labels, last_step)
+        self.memory = self._initial_memory(last_step.size)
+        self.output = self._no_output.copy()
+
+    def restart(self, rows: np.ndarray, last_step: Any) -> None:
+        """Begin new series in `rows`."""
+        self.episode.restart(rows, last_step)
+        self._forget(rows)
+
+    def read(self, x: np.ndarray, finished: np.ndarray | None = None) -> None:
+        """Show the model the next readings, `[..., M]`. Rows that are `finished` keep their last output."""
+        self.episode.next_step()
+        self._step_model(x, finished)
+
+    def observation(self, rows: np.ndarray | None = None) -> np.ndarray:
+        """`[..., V + 2L + 1]`, as `Layout` describes it."""
+        parts = [self.output, ~self.episode.open, self._clock[None, self.episode.t]]
+        if rows is not None:
+            parts = [part.take(rows, axis=1) for part in parts]
+        return np.concatenate(parts).T
+
+    def act(self, halt: np.ndarray) -> np.ndarray:
+        """Halt the labels in `halt [L, ...]`. Returns those that halted now."""
+        return self.episode.halt(halt, self.output[self._proba_rows], self.decide)
+
+    def finish(self) -> None:
+        """The series have ended sooner than `last_step`: halt their open labels on the latest reading."""
+        self.episode.last_step = self.episode.t
+        self.act(np.zeros_like(self.episode.open))
+
+    def decisions(self, rows: Any = ...) -> Decisions:
+        """Those so far, of all series or of some `rows` of a batch."""
+        episode = self.episode
+        is_open = episode.open[:, rows]
+        proba = np.where(is_open, self.proba[:, rows], episode.proba[:, rows])
+        valid = (proba >= 0) & (proba <= 1)
+        if not valid.all():
+            raise ValueError(f"{self.model!r} gave {proba[~valid][0]} as a probability.")
+        return Decisions(
+            labels=np.where(is_open, OPEN, episode.labels[:, rows]).T,
+            proba=np.where(np.asarray(episode.t)[rows] > 0, proba, np.float32("nan")).T,
+            steps=episode.steps[:, rows].T.astype(np.int64),
+            horizon=self.model.horizon,
+            forced=episode.forced[:, rows].T.copy(),
+        )
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Everything that playing changes, by name. These are the arrays themselves, not copies."""
+        return vars(self.episode) | {"memory": self.memory, "output": self.output}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Go on from a `state`, whose arrays become the runner's own."""
+        arrays = dict(state)
+        self.memory = arrays.pop("memory")
+        self.output = arrays.pop("output")
+        self.episode = Episode(**arrays)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """A copy of `rows` of a batch, which can advance by themselves and be `put` back."""
+        part = copy.copy(self)
+        part.restore({name: array[..., rows] for name, array in self.state().items()})
+        return part
+
+    def put(self, rows: np.ndarray, part: Self) -> None:
+        advanced = part.state()
+        for name, array in self.state().items():
+            array[..., rows] = advanced[name]
+
+    def _initial_memory(self, n_series: int) -> np.ndarray:
+        return self.model.initial_state(n_series).T
+
+    def _forget(self, rows: np.ndarray) -> None:
+        set_rows(self.memory, rows, self._initial_memory(len(rows)))
+
+    def _step_model(self, x: np.ndarray, finished: np.ndarray | None) -> None:
+        if finished is not None and len(finished) == 0:
+            finished = None
+        if finished is not None:
+            # Stepping every row is cheapest. These go from a blank memory, so that none passes the horizon.
+            self._forget(finished)
+        halted = ~self.episode.open
+        features, proba, memory = self.model.step(x[self._to_batch], halted.T[self._to_batch], self.memory.T)
+        output = np.concatenate((features[self._from_batch].T, proba[self._from_batch].T), dtype=np.float32)
+        if finished is not None:
+            set_rows(output, finished, self.output.take(finished, axis=1))
+        self.output = output
+        self.memory = memory.T
+
+
+def set_rows(array: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """`array[..., rows] = values`, in memory order, which is four times as fast as NumPy's own order."""
+    if array.flags.c_contiguous:
+        places = np.arange(0, array.size, array.shape[-1])[:, None] + rows
+        array.reshape(-1)[places] = values.reshape(places.shape)
+    else:
+        array[..., rows] = values

@@ -1,0 +1,46 @@
+"""Recognises series by their readings, in any order, subset or copy."""
+
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+
+from emc_gym.data import Series
+from emc_gym.saving.fields import Count, Indices
+
+NOT_FOUND = -1
+_STRAY_COPIES = 0.05  # The share of new series that may be copies of old ones in any case.
+_STANDARD_DEVIATIONS = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprints:
+    """A 64-bit hash of each of some series' readings up to the `horizon`."""
+
+    hashes: Indices
+    horizon: Count
+
+    @classmethod
+    def of(cls, series: Series, horizon: int) -> "Fingerprints":
+        digests = (blake2b(series.series(i)[:horizon].tobytes(), digest_size=8).digest() for i in range(len(series)))
+        return cls(np.frombuffer(b"".join(digests), "<u8"), horizon)
+
+    def find(self, series: Series) -> np.ndarray:
+        """`[N]`, each one's position among these series, or `NOT_FOUND`."""
+        position = {value: i for i, value in enumerate(self.hashes.tolist())}
+        return np.array([position.get(value, NOT_FOUND) for value in self.of(series, self.horizon).hashes.tolist()])
+
+    def cover(self, series: Series) -> bool:
+        """Are more of `series` among these than chance explains?
+
+        Where readings take few values, new series repeat old ones. They do so about as often as the old ones
+        repeat each other (Good and Turing's estimate).
+        """
+        if len(self.hashes) == 0:
+            return False
+        _, copies = np.unique(self.hashes, return_counts=True)
+        by_chance = min(copies[copies > 1].sum() / len(self.hashes) + _STRAY_COPIES, 1)
+        expected = by_chance * len(series)
+        spread = np.sqrt(expected * (1 - by_chance))
+        found = np.count_nonzero(self.find(series) != NOT_FOUND)
+        return bool(found > expected + _STANDARD_DEVIATIONS * spread)

@@ -1,0 +1,1 @@
+"""Models that carry a learnt state from step to step, and their training in torch."""

@@ -1,0 +1,162 @@
+"""Any scikit-learn classifier as a model, over statistics of the series so far."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.utils import get_tags
+
+from emc_gym.chains.base import LinkedClassifier
+from emc_gym.data import Dataset
+from emc_gym.logistic import log_odds, sigmoid
+from emc_gym.metrics import has_both_classes
+from emc_gym.models.summary.base import SummaryModel
+from emc_gym.models.summary.trees import FlatTree, Trees
+from emc_gym.saving.fields import Indices, Positive, Steps, learnt, require
+
+_STAGES = 20
+_FOREST_TREES = 100
+
+
+@dataclass(eq=False, repr=False)
+class StagedModel(SummaryModel):
+    """Clones of one estimator over the running features, calibrated on the validation series.
+
+    The horizon is cut into at most 20 stages, each with its own clones. Labels that are known for the same series
+    share a clone if the estimator takes several at once; otherwise each has its own.
+
+    Attributes:
+        stage_ends: Each stage's last step.
+        stages: For each stage, pairs of label indices and their fitted classifier.
+        floor: The least distance of a classifier's probability from 0 and 1.
+    """
+
+    stage_ends: Steps = learnt()
+    stages: list[list[tuple[Indices, Any]]] = learnt()
+    floor: Positive = learnt(1e-3)
+
+    @abstractmethod
+    def _estimator(self) -> Any:
+        """The unfitted one."""
+
+    def _kept(self, fitted: Any) -> Any:
+        """What is kept of one fit: `Trees`, or anything with `predict_proba`, `decision_function` or `predict`."""
+        return fitted
+
+    def check_loaded(self) -> None:
+        super().check_loaded()
+        self.blend.check_shape(self.n_labels, 1)
+        require(len(self.stages) == len(self.stage_ends), "the stages and their ends differ in number")
+        require(self.stage_ends[-1] == self.horizon, "the stages do not end at the horizon")
+        for stage in self.stages:
+            for _, classifier in stage:
+                if isinstance(classifier, Trees):
+                    classifier.check_width(self.features.size)
+        blank = np.zeros((len(self.stages), self.features.size), np.float32)
+        self._scores(blank, self.stage_ends, blank[:0])  # Every stage must answer.
+
+    def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
+        if val is None:
+            raise ValueError(f"{type(self).__name__} needs validation series to calibrate on.")
+        self._fit_features(train, filtered=False)
+        estimator = _seeded(self._estimator(), seed)
+        stages = np.array_split(self.checkpoints, min(_STAGES, len(self.checkpoints)))
+        self.stage_ends = np.array([steps[-1] for steps in stages])
+        rng = np.random.default_rng(seed)
+        one_step_each = np.column_stack([rng.choice(steps, len(train)) for steps in stages])
+        label_sets = _label_sets(estimator, train.Y)
+        self.stages = [
+            [(labels, self._kept(_fitted(estimator, table[known], Y))) for labels, known, Y in label_sets]
+            for table in self.features.at(train, one_step_each).swapaxes(0, 1)
+        ]
+
+        middles = np.array([steps[len(steps) // 2] for steps in stages])
+        features = self.features.at(val, middles)
+        scores = self._scores(np.concatenate(features), np.tile(middles, len(val)), features[:0])
+        self._fit_blend(scores.reshape(len(val), len(middles), -1, 1), middles, val, np.ones(1))
+        return self
+
+    def _scores(self, features: np.ndarray, t: np.ndarray, memory: np.ndarray) -> np.ndarray:
+        proba = np.full((len(t), self.n_labels), 0.5)
+        stage_of = self.stage_ends.searchsorted(t)
+        for stage in np.unique(stage_of):
+            rows = np.flatnonzero(stage_of == stage)
+            for labels, classifier in self.stages[stage]:
+                proba[rows[:, None], labels] = _proba(classifier, features[rows], len(labels))
+        return (log_odds(proba, self.floor) - self.base_log_odds)[:, :, None]
+
+
+@dataclass(eq=False, repr=False)
+class SklearnModel(StagedModel):
+    """A user's own `estimator`."""
+
+    estimator: Any
+
+    def _estimator(self) -> Any:
+        return self.estimator
+
+
+@dataclass(eq=False, repr=False)
+class Forest(StagedModel):
+    """The model named `"forest"`: 100 extremely randomised trees for each stage, kept as arrays."""
+
+    def _estimator(self) -> Any:
+        return ExtraTreesClassifier(_FOREST_TREES)
+
+    def _kept(self, fitted: Any) -> Trees:
+        trees = [member.tree_ for member in fitted.estimators_]
+        return Trees.of(FlatTree.of(tree, tree.value[tree.children_left < 0, :, 1]) for tree in trees)
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    unset = [name for name, value in estimator.get_params().items() if value is None]
+    return clone(estimator).set_params(**{name: seed for name in unset if name.endswith("random_state")})
+
+
+def _fitted(estimator: Any, features: np.ndarray, Y: np.ndarray) -> Any:
+    flat = Y.shape[1] == 1 and get_tags(estimator).target_tags.single_output
+    return clone(estimator).fit(features, Y[:, 0] if flat else Y)
+
+
+def _takes_several_labels(estimator: Any) -> bool:
+    """A pipeline's tags are its last step's, but an earlier step that looks at the labels must take them too."""
+    tags = get_tags(estimator)
+    if not (tags.target_tags.multi_output or (tags.classifier_tags and tags.classifier_tags.multi_label)):
+        return False
+    inner = [get_tags(part) for part in estimator.get_params().values() if hasattr(part, "fit_transform")]
+    return all(each.target_tags.multi_output or not each.target_tags.required for each in inner)
+
+
+def _label_sets(estimator: Any, Y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The labels of each fit, the series for which they are known, and their values. Constant labels have none."""
+    varying = np.flatnonzero(has_both_classes(Y, axis=0))
+    if isinstance(estimator, LinkedClassifier) and len(varying):  # Our chains take unknown labels as they are.
+        return [(varying, np.ones(len(Y), bool), Y[:, varying])]
+    jointly = _takes_several_labels(estimator)
+    together: dict[object, list[int]] = {}
+    for label in varying.tolist():
+        key = np.isnan(Y[:, label]).tobytes() if jointly else label
+        together.setdefault(key, []).append(label)
+    sets = []
+    for labels in together.values():
+        known = ~np.isnan(Y[:, labels[0]])
+        sets.append((np.array(labels), known, Y[known][:, labels].astype(int)))
+    return sets
+
+
+def _proba(classifier: Any, features: np.ndarray, n_labels: int) -> np.ndarray:
+    """P(1), `[B, n_labels]`, from whichever form the classifier answers in."""
+    if isinstance(classifier, Trees):
+        answer = classifier(features)
+    elif hasattr(classifier, "predict_proba"):
+        answer = classifier.predict_proba(features)
+        if isinstance(answer, list):
+            answer = np.stack(answer, axis=1)
+    elif hasattr(classifier, "decision_function"):
+        answer = sigmoid(classifier.decision_function(features))
+    else:
+        answer = classifier.predict(features)
+    return answer.reshape(len(features), n_labels, -1)[:, :, -1]

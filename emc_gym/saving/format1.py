@@ -1,0 +1,124 @@
+"""Format 1, of release 0.2, which held objects' attributes. Only this module knows their names.
+
+Each function takes exactly the attributes that an object had, so a file with others is refused. The numbers here
+are those that 0.2 kept in its code: they belong to its files and must never change.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+from emc_gym.saving.archive import Record
+from emc_gym.saving.types import TYPES
+
+
+def record(type_name: str, /, **fields: Any) -> Record:
+    return Record(type_name, fields)
+
+
+def same(type_name: str, **constants: Any) -> Callable[..., Record]:
+    """For a type whose attributes are its fields today, beside the `constants`."""
+    return partial(record, type_name, **constants)
+
+
+def training(**changes: Any) -> Record:
+    defaults = {"learning_rate": 1e-2, "weight_decay": 400.0, "batch_size": 128, "epochs": 200}
+    return Record("training", defaults | {"max_updates": 5000, "patience": 30, "device": "cpu"} | changes)
+
+
+def _bayes(*, task: Any, n_labels: Any, n_features: Any, horizon: Any, _signal: Any, _prior_log_odds: Any) -> Record:
+    return record("bayes", task=task)
+
+
+def _scaler(*, flags_missing: Any, width: Any, _low: Any, _high: Any, _centre: Any, _gain: Any) -> Record:
+    return record("scaler", flags_missing=flags_missing, low=_low, high=_high, centre=_centre, gain=_gain)
+
+
+def _lstm(*, state_size: Any, trained: Any = False, subsets: Any = (), free_units: Any = 8, **rest: Any) -> Record:
+    rest.pop("supervised", None)
+    return record(
+        "lstm",
+        hidden_size=state_size,
+        trained=trained,
+        head_subsets=list(subsets),
+        free_units=free_units,
+        pretraining=training(max_updates=1500, patience=20),
+        training_series=None,
+        **rest,
+    )
+
+
+def _summary(
+    *, scaler: Any, n_features: Any, horizon: Any, bank: Any, channels: Any, memory_size: Any, recent: Any
+) -> Record:
+    return record("running-features", scaler=scaler, filters=bank, horizon=horizon)
+
+
+def _summary_model(type_name: str, *, summary: Any, steps: Any, base_log_odds: Any, **rest: Any) -> Record:
+    return record(type_name, features=summary, checkpoints=steps, training_series=None, **rest)
+
+
+def _ensemble(*, own_memory: Any, **rest: Any) -> Record:
+    return _summary_model("ensemble", **rest)
+
+
+def _prefix(**rest: Any) -> Record:
+    return _summary_model("scikit-learn", estimator=None, floor=1e-3, **rest)
+
+
+def _pooling_networks(*, memory_size: Any, **rest: Any) -> Record:
+    return record("pooling-networks", limit=5.0, **rest)
+
+
+MIGRATION: dict[str, Callable[..., Record]] = {
+    "cost": same("cost"),
+    "delay-table": same("delay-table"),
+    "schema": same("schema"),
+    "task": same("task"),
+    "training": same("training"),
+    "bayes": _bayes,
+    "scaler": _scaler,
+    "lstm": _lstm,
+    "deep-lstm": _lstm,
+    "blend": same("blend"),
+    "filter-bank": same("filter-bank", energy_span=4.0, energy_floor=0.01),
+    "fold-forest": same("fold-forest", floor=0.005, prior_weight=0.01),
+    "linear-chain": same("linear-chain", sampled_paths=64),
+    "pooling-networks": _pooling_networks,
+    "robust-scaler": same("robust-scaler"),
+    "summary": _summary,
+    "trees": same("trees"),
+    "ensemble": _ensemble,
+    "prefix": _prefix,
+    "forest": partial(_summary_model, "forest", floor=1e-3),
+    "chain": partial(_summary_model, "chain", floor=1e-3, structure=11),
+}
+
+
+def register_pickled_names() -> None:
+    """Stable-Baselines3's `save` pickles a co-trained model under the module names that it had in 0.2."""
+    for module, name, old_type in (
+        ("lstm", "LSTM", "lstm"),
+        ("deep", "DeepLSTM", "lstm"),
+        ("scaling", "Scaler", "scaler"),
+    ):
+        old = ModuleType(f"emc_gym.models.{module}")
+        setattr(old, name, _unpickling_class(old_type))
+        sys.modules[old.__name__] = old
+
+
+def _unpickling_class(type_name: str) -> type:
+    """A subclass of today's class, whose instances take their old attributes and turn into it."""
+    today = resolve_name(TYPES[type_name])
+
+    def set_state(self: Any, attributes: dict[str, Any]) -> None:
+        self.__class__ = today
+        for name, value in MIGRATION[type_name](**attributes).fields.items():
+            if isinstance(value, Record):
+                value = resolve_name(TYPES[value.type])(**value.fields)
+            setattr(self, name, value)
+
+    return type(today.__name__, (today,), {"__setstate__": set_state})

@@ -1,0 +1,28 @@
+"""The classes of this package that can be stored. Names never change; the classes may move or be renamed."""
+
+_RECURRENT = "emc_gym.models.recurrent"
+_SUMMARY = "emc_gym.models.summary"
+
+TYPES = {
+    "cost": "emc_gym.cost:Cost",
+    "delay-table": "emc_gym.cost:DelayTable",
+    "schema": "emc_gym.data.schema:Schema",
+    "task": "emc_gym.data.tasks:Task",
+    "bayes": "emc_gym.models.bayes:Bayes",
+    "fingerprints": "emc_gym.models.fingerprints:Fingerprints",
+    "lstm": f"{_RECURRENT}.lstm:LSTM",
+    "scaler": f"{_RECURRENT}.scaling:Scaler",
+    "training": f"{_RECURRENT}.settings:Training",
+    "blend": f"{_SUMMARY}.blend:Blend",
+    "chain": f"{_SUMMARY}.chain:ChainModel",
+    "ensemble": f"{_SUMMARY}.ensemble:Ensemble",
+    "filter-bank": f"{_SUMMARY}.filters:FilterBank",
+    "fold-forest": f"{_SUMMARY}.fold_forest:FoldForest",
+    "forest": f"{_SUMMARY}.staged:Forest",
+    "linear-chain": f"{_SUMMARY}.chain:LinearChain",
+    "pooling-networks": f"{_SUMMARY}.networks:PoolingNetworks",
+    "robust-scaler": f"{_SUMMARY}.scaling:RobustScaler",
+    "running-features": f"{_SUMMARY}.features:RunningFeatures",
+    "scikit-learn": f"{_SUMMARY}.staged:SklearnModel",
+    "trees": f"{_SUMMARY}.trees:Trees",
+}
