@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-from matplotlib.image import imread
 
 from emc_agents import Threshold
 from emc_experiments.cli import main
@@ -23,7 +22,7 @@ def benchmark(out, *arguments):
     return json.loads((out / "results.json").read_text())["rows"]
 
 
-def test_it_prints_and_writes_the_test_scores(file, ragged, score, tmp_path, capsys):
+def test_it_prints_and_writes_the_test_scores(file, ragged, score, tmp_path, capsys, drawn):
     rows = benchmark(tmp_path, "--dataset", file, "--agents", "fixed,threshold", "--seeds", 2)
     train, val, test = ragged.split(1)
     expected = score(Threshold(seed=1).fit(train, val), test)
@@ -47,7 +46,9 @@ def test_it_prints_and_writes_the_test_scores(file, ragged, score, tmp_path, cap
         assert title in printed.out
     assert "100%" in printed.err
     assert (tmp_path / "report.md").read_text(encoding="utf-8") in printed.out
-    assert imread(tmp_path / "frontier.png").std() > 0
+    (panel,) = drawn(tmp_path / "frontier.png")
+    errors = [row["scores"]["hamming_loss"] for row in rows[-2:]]
+    assert panel.lines[-1].get_ydata() == pytest.approx([np.mean(errors)])
     with (tmp_path / "results.csv").open(encoding="utf-8") as table:
         last = list(csv.DictReader(table))[-1]
     assert (last["dataset"], float(last["cost"])) == ("'=$my^$ [data]", expected.cost)

@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 import pytest
+from markdown_it import MarkdownIt
 
 from emc_experiments.cli import main
 from emc_gym.models import MODELS
@@ -38,13 +39,8 @@ class Slow(Threshold):
         time.sleep(0.4)
         super()._fit(*arguments)
 """
-COMMAND = [
-    sys.executable,
-    "-P",
-    "-c",
-    "import sys; from emc_experiments.cli import main; sys.exit(main())",
-    "benchmark",
-]
+MAIN = "import sys; from emc_experiments.cli import main; sys.exit(main())"
+COMMAND = [sys.executable, "-P", "-c", MAIN, "benchmark"]
 SLOW = ["--dataset", "data.npz", "--agents", "mine:Slow", "--model", "lstm-untrained", "--seeds", "6"]
 
 
@@ -103,7 +99,9 @@ def test_a_file_describes_the_product_of_its_lists(folder, ragged):
         ("agents = [", "not valid TOML"),
         ("agent = ['fixed']", "Unknown key 'agent'"),
         ("budgets = 0.2", "budgets must be an array"),
+        ("agents = []", "agents must not be empty"),
         ("[run]\nseeds = 2", "double brackets"),
+        ("run = []", "double brackets"),
         ("costs = [{mis = 2}]", "no 'mis'"),
         ("agents = ['fixed']\nsettings = [{depth = 2}]", "Cannot make the agent 'fixed'"),
         ("agents = ['mine:Absent']", "Cannot import the agent"),
@@ -144,6 +142,31 @@ def test_a_failing_cell_is_reported_and_the_others_go_on(folder, capsys):
     assert "1 of 2 cells failed" in printed.err
     assert "| fixed " in printed.out
     assert "Traceback" in (folder / "out/failures.txt").read_text()
+
+
+def test_the_benchmark_and_the_report_say_the_same(folder):
+    arguments = ["--dataset", "data.npz", "--agents", "fixed,threshold", "--model", "lstm-untrained", "--seeds", "2"]
+    assert main(["benchmark", *arguments, "--out", "out"]) == 0
+    assert main(["report", "out"]) == 0
+    about_the_data, printed = (folder / "out/report.md").read_text(encoding="utf-8").split("\n\n", 1)
+    assert about_the_data.endswith("Scored on the test split.")
+    assert printed == (folder / "out/summary.md").read_text(encoding="utf-8")
+
+
+def test_names_from_a_users_file_stay_text_in_the_printed_report(folder):
+    lines = [f"{series},{step},{series % 3 + step},{series % 2}" for series in range(30) for step in range(3)]
+    (folder / "_a_.csv").write_text("\n".join(["id,time,<b>x,<i>y", *lines]))
+    (folder / "plan.toml").write_text("""
+        datasets = [{source = "_a_.csv", labels = ["<i>y"]}]
+        agents = ["fixed"]
+        models = ["lstm-untrained"]
+    """)
+    assert main(["benchmark", "--config", "plan.toml", "--out", "out"]) == 0
+    text = (folder / "out/report.md").read_text(encoding="utf-8")
+    html = MarkdownIt().enable("table").render(text)
+    assert "<h3>_a_</h3>" in html
+    assert "&lt;b&gt;x" in html
+    assert "&lt;i&gt;y" in html
 
 
 def test_a_worker_that_dies_is_named(folder):

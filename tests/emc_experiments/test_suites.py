@@ -10,17 +10,19 @@ import torch
 from emc_agents.stacking import StackedAgent
 from matplotlib.image import imread
 
-from emc_agents import AGENTS, SB3Agent, Training, make_agent
+from emc_agents import AGENTS, EarlyClassifier, SB3Agent, Training, make_agent
 from emc_agents.sb3 import ALGORITHMS
 from emc_experiments.benchmark import cells, plan
-from emc_experiments.benchmark.results import Row, Summary
 from emc_experiments.cli import main
+from emc_experiments.rows import Row, read_rows, to_frame
 from emc_experiments.suites import early, guarantee, leaderboard, paper, speed
 from emc_experiments.suites.published import PUBLISHED
-from emc_experiments.suites.speed import calls, deployment, scaling, targets
+from emc_experiments.suites.speed import deployment
 from emc_experiments.suites.speed.plain_rhc import PlainRHC, fit_plain
+from emc_experiments.suites.speed.workload import Shape, Workload
+from emc_experiments.suites.timing import time_together
 from emc_gym import Dataset, load
-from emc_gym.models import MODELS, named
+from emc_gym.models import MODELS
 
 
 def small(source, **shape):
@@ -41,7 +43,6 @@ def miniature(monkeypatch):
 
     monkeypatch.setattr(cells, "make_agent", brief_agent)
     monkeypatch.setattr(cells, "FRESH_SERIES", 300)
-    monkeypatch.setattr(named, "_trained", {})
     for model in ("ensemble", "forest"):
         monkeypatch.setitem(MODELS, model, MODELS["lstm-untrained"])
     for module in (plan, paper, deployment):
@@ -53,23 +54,37 @@ def suite(name, out, seeds):
     return (out / "report.md").read_text(encoding="utf-8"), json.loads((out / "results.json").read_text())["rows"]
 
 
-def test_the_paper_suite_puts_each_result_beside_the_published_one(tmp_path):
+def values(rows, score, **fields):
+    return np.array([row["scores"][score] for row in rows if fields.items() <= row.items()])
+
+
+def test_the_paper_suite_puts_each_result_beside_the_published_one(tmp_path, tables_in, drawn):
     report, rows = suite("paper", tmp_path, 2)
-    cell = [r["scores"]["micro_f1"] for r in rows if (r["dataset"], r["agent"], r["budget"]) == ("har", "e-lstm", 0.4)]
-    (line,) = (line for line in report.split("Table 3")[0].splitlines() if line.startswith("| 0.4    | E-LSTM"))
-    assert line.split(" | ")[-2].strip() == f"{sum(cell) / 2:.3f} (0.67)"
+    har = tables_in(report)[0].set_index(["Budget", "Method"])
+    micro_f1 = values(rows, "micro_f1", dataset="har", agent="e-lstm", budget=0.4)
+    assert har.at[("0.4", "E-LSTM"), "Micro-F1"] == f"{micro_f1.mean():.3f} (0.67)"
     assert "of 36 cells" in report
     assert "Jaccard" not in report
     assert {row["tag"] for row in rows} == {"", "sweep", "no mask", "subjects apart"}
-    for figure in ("figure4-lambda.png", "figures5-6-labels.png"):
-        assert imread(tmp_path / figure).std() > 0
-    assert (len(PUBLISHED), PUBLISHED["extrasensory", 0.6, "macro_f1", "rhc"]) == (180, 0.47)
+    assert len(PUBLISHED) == 180
+    assert PUBLISHED["extrasensory", 0.6, "macro_f1", "rhc"] == 0.47
+
+    lams, plotted = drawn(tmp_path / "figure4-lambda.png")[1].lines[0].get_data()
+    assert len(lams) == 11
+    expected = [values(rows, "micro_f1", dataset="har", tag="sweep", lam=lam).mean() for lam in lams]
+    assert list(plotted) == pytest.approx(expected)
+    bars = drawn(tmp_path / "figures5-6-labels.png")[0].patches
+    assert [bar.get_width() for bar in bars] == pytest.approx(small("har").Y.mean(axis=0))
 
 
-def test_the_algorithms_suite_reports_every_algorithm(tmp_path):
-    report, _ = suite("algorithms", tmp_path, 1)
+def test_the_algorithms_suite_reports_every_algorithm(tmp_path, drawn):
+    report, rows = suite("algorithms", tmp_path, 1)
     assert all(f"| {name} " in report for name in [*ALGORITHMS, "L=50", "T=200", "har"])
-    assert imread(tmp_path / "learning-curves.png").std() > 0
+    (panel,) = drawn(tmp_path / "learning-curves.png")
+    curves = {line.get_label(): list(line.get_ydata()) for line in panel.lines}
+    assert curves.keys() == {f"{name} + bayes" for name in ALGORITHMS}
+    (dqn,) = (row for row in rows if row["dataset"] == "evidence" and row["agent"] == "dqn")
+    assert curves["dqn + bayes"] == [cost for _, cost, _ in dqn["curve"]]
 
 
 def test_the_leaderboard_has_every_agent():
@@ -78,42 +93,61 @@ def test_the_leaderboard_has_every_agent():
         assert {cell.agent for cell in found if cell.dataset == dataset} == set(AGENTS) - left_out
 
 
-def test_the_leaderboard_marks_the_best(tmp_path):
-    def row(agent, seed, cost):
-        return Row("d", agent, "own", "", None, None, seed, {"cost": cost, "earliness": 0.5}, 3, [], [])
+def test_the_leaderboard_marks_the_best(tmp_path, tables_in):
+    def row(dataset, agent, seed, cost):
+        return Row(dataset, agent, "own", "", None, None, seed, {"cost": cost, "earliness": 0.5}, 3, [], [])
 
-    rows = [row(agent, seed, 0.1 * seed + extra) for seed in range(3) for agent, extra in (("a", 0.5), ("b", 0))]
-    assert [line.split("|")[2].strip() for line in leaderboard.report(rows, tmp_path).splitlines()[2:]] == [
-        "**0.1000**, 3 s",
-        "0.6000, 3 s",
-    ]
+    rows = [row("d", "a", seed, 0.1 * seed + 0.5) for seed in range(3)]
+    rows += [row("d", "b", seed, 0.1 * seed) for seed in range(3)]
+    rows += [row("e", "a", 0, 0.25)]
+    (table,) = tables_in(leaderboard.report(to_frame(rows), tmp_path))
+    assert table.to_numpy().tolist() == [["b", "**0.1000**, 3 s", "–"], ["a", "0.6000, 3 s", "**0.2500**, 3 s"]]
 
 
-def test_the_early_suite_pairs_the_further_seeds(tmp_path, monkeypatch):
-    monkeypatch.setattr(early, "_TABLE_SEEDS", 1)
+def test_the_early_suite_pairs_the_further_seeds(tmp_path, tables_in):
     report, rows = suite("early", tmp_path, 3)
-    ours, theirs = (
-        np.mean(
-            [r["scores"]["hamming_loss"] for r in rows if r["seed"] and key == (r["dataset"], r["model"], r["budget"])]
-        )
-        for key in (("extrasensory", "ensemble", 0.4), ("extrasensory", "forest", 0.4))
-    )
-    assert report.split("| extrasensory | 0.4 ")[1].split("|")[2].split()[0] == f"{ours - theirs:+.3f}"
+    ours = values(rows, "hamming_loss", dataset="extrasensory", model="ensemble", budget=0.4)
+    theirs = values(rows, "hamming_loss", dataset="extrasensory", model="forest", budget=0.4)
+    (means,) = tables_in(report)
+    line = means.set_index(["Data", "Budget"]).loc["extrasensory, ungrouped", "0.4"]
+    assert line["Defaults"].startswith(f"{ours.mean():.3f} at ")
+    assert line["Forest baseline"].startswith(f"{theirs.mean():.3f} at ")
+
+    report = early.report(to_frame(read_rows(tmp_path / "results.json")), tmp_path, table_seeds=1)
+    line = tables_in(report)[1].set_index(["Data", "Budget"]).loc["extrasensory", "0.4"]
+    assert line["Hamming loss"].startswith(f"{(ours - theirs)[1:].mean():+.3f} ± ")
 
 
 def test_the_step_ratio_reads_the_curve_at_the_baselines_error():
     def point(earliness, error):
         scores = {"earliness": earliness, "hamming_loss": error}
-        return Summary(Row("d", "a", "m", "", None, None, seed, scores, 0, [], []) for seed in range(3))
+        return [Row("d", "a", "m", "", earliness, None, seed, scores, 0, [], []) for seed in range(3)]
 
-    assert early.step_ratio([point(0.1, 0.3), point(0.3, 0.1)], point(0.5, 0.2)) == pytest.approx((0.4, 0.4, 0.4))
+    curve = to_frame(point(0.3, 0.1) + point(0.1, 0.3))
+    assert early.step_ratio(curve, to_frame(point(0.5, 0.2))) == pytest.approx((0.4, 0.4, 0.4))
 
 
-def test_the_guarantee_suite_counts_broken_promises(tmp_path, monkeypatch):
+def test_the_guarantee_suite_counts_broken_promises(tables_in):
+    outcomes = [guarantee.Outcome(loss, 0.5, 0.2, 0.1) for loss in (0.0, 0.02, 0.021, 0.3, 0.009)]
+    (table,) = tables_in(guarantee.table({"case": outcomes}))
+    assert table.iloc[0].tolist() == ["case", "0.0700", "2 of 5", "0.500", "0.200", "0.100"]
+
+
+def test_the_guarantee_suite_measures_the_errors_that_waiting_would_have_avoided():
+    train, val, test = load("evidence", n_series=2000, length=4, n_labels=2).split()
+    hasty = EarlyClassifier("fixed", model="bayes", budget=0.25).fit(train, validation=val)
+    patient = EarlyClassifier("fixed", model="bayes", budget=1).fit(train, validation=val)
+    wrong = hasty.predict(test) != test.Y
+    wrong_at_end = patient.predict(test) != test.Y
+    outcome = guarantee.measure(hasty, test)
+    assert outcome == pytest.approx(((wrong & ~wrong_at_end).mean(), 0.25, wrong.mean(), wrong_at_end.mean()))
+    assert outcome.loss > guarantee.MAX_LOSS
+
+
+def test_the_guarantee_suite_finds_the_promise_kept(tmp_path, monkeypatch, tables_in):
     monkeypatch.setattr(guarantee, "load", lambda name, **_: load("evidence", n_series=1200, length=4, n_labels=2))
-    monkeypatch.setattr(guarantee, "_DRAWS_PER_SEED", 2)
-    monkeypatch.setattr(guarantee, "_CERTIFYING", (200,))
-    assert "| 0 of 2 " in guarantee.run(range(1), 1, tmp_path)
+    (table,) = tables_in(guarantee.run(range(1), 1, tmp_path, draws_per_seed=2, certifying=[200]))
+    assert table.loc[0, ["Data", "Above 0.02"]].tolist() == ["evidence, 200 certify", "0 of 2"]
 
 
 @pytest.mark.skipif(not (find_spec("aeon") and find_spec("tslearn")), reason="needs the extra `baselines`")
@@ -133,36 +167,34 @@ def test_a_missing_extra_names_its_install_command(tmp_path, capsys):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_the_speed_suite_runs_every_call(tmp_path, monkeypatch):
-    def call_each(*calls, **_):
-        return [(call(), seconds)[1] for seconds, call in enumerate(calls, start=1)]
-
-    monkeypatch.setattr(scaling, "_brief", call_each)
-    monkeypatch.setattr(scaling, "SIZES", {"tiny": (40, 4, 3, 2)})
-    monkeypatch.setattr(deployment, "_DATA", ["har"])
-    monkeypatch.setattr(targets, "SB3Agent", lambda **settings: SB3Agent(steps=1, **settings))
-    monkeypatch.setattr(calls, "PPO", lambda *given, ppo=calls.PPO, **more: ppo(*given, n_steps=64, **more))
-    for module in (targets, deployment):
-        monkeypatch.setattr(module, "time_together", call_each)
-    for module, name in (
-        (targets, "_EPOCHS"),
-        (targets, "_STOCK_STEPS"),
-        (scaling, "_STOCK_STEPS"),
-        (scaling, "_RL_STEPS"),
-    ):
-        monkeypatch.setattr(module, name, 1)
-    report = speed.run(range(1), 1, tmp_path)
-    assert "2.00×" in report.splitlines()[2]
-    assert all(f"`{name}`" in report for name in set(AGENTS) - {"optimal", "hindsight"})
-    assert all(what in report for what in ("stored size", "load the last model", "Stream of", "Chain, fit", "`load`"))
+def test_the_speed_suite_runs_every_call(tmp_path, tables_in):
+    tiny = Shape(n_series=40, length=4, n_features=3, n_labels=2)
+    workload = Workload(
+        timer=lambda *calls, **_: time_together(*calls, rounds=0, seconds=0),
+        shape=tiny,
+        epochs=1,
+        ppo_steps=1,
+        stock_ppo_steps=64,
+        datasets=["har"],
+        scaling_shapes={"tiny": tiny},
+        scaling_rl_steps=1,
+        scaling_stock_ppo_steps=64,
+    )
+    envs, deployed, sizes, scaling = tables_in(speed.run(range(1), 1, tmp_path, workload))
+    assert envs.columns.tolist() == deployed.columns.tolist() == ["What", "Time", "Baseline", "Its time", "Speed"]
+    assert sizes["Stored size"].tolist() == ["har"]
+    timed = " ".join([*envs["What"], *deployed["What"], *scaling["What"]])
+    assert {name for name in AGENTS if f"`{name}`" not in timed} == {"optimal", "hindsight", "threshold"}
+    assert all(what in timed for what in ("RHC", "load the last model", "Stream of", "Chain, fit", "`load`"))
 
 
 def test_the_plain_baseline_really_trains():
     train, val, _ = load("evidence", n_series=1000, length=5).split()
     torch.manual_seed(0)
-    last = [PlainRHC(6, 6), fit_plain(train, val, epochs=15, batch_size=128)]
-    X, Y = torch.tensor(val.X / train.X.std()), torch.tensor(val.Y)
-    for network in last:  # Read to the end, so that the loss is the classifier's.
+    networks = [PlainRHC(6, 6), fit_plain(train, val, epochs=15, batch_size=128)]
+    X = torch.tensor(val.X / train.X.std())
+    Y = torch.tensor(val.Y)
+    for network in networks:  # Read to the end, so that the loss is the classifier's.
         network.policy.bias.data.fill_(-30)
-    untrained, trained = (network(X, Y).item() for network in last)
+    untrained, trained = (network(X, Y).item() for network in networks)
     assert trained < untrained - 0.1

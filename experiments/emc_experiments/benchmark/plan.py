@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from emc_agents.base import AnyModelAgent
 from emc_agents.optimal import has_optimum
@@ -14,21 +14,34 @@ from emc_gym.data.public import PUBLIC
 from emc_gym.data.tasks import TASKS
 from emc_gym.models.named import check_model_name
 
-Run = dict[str, Any]
+Run = dict[str, Any]  # The keys of `_KEYS`, and the `folder` that its paths are relative to.
 
 DEFAULT_AGENTS = ("fixed", "threshold", "threshold-per-label", "rhc", "ppo")
-# Each key's type, in TOML's words, and its default.
-_KEYS: dict[str, tuple[Any, str, Any]] = {
-    "datasets": (list, "an array", ["evidence"]),
-    "agents": (list, "an array", None),
-    "models": (list, "an array", [None]),
-    "budgets": (list, "an array", []),
-    "costs": (list, "an array of tables", [{}]),
-    "settings": (list, "an array of tables", [{}]),
-    "seeds": (int | list, "a count or an array", 1),
-    "grouped": (bool, "true or false", True),
-    "tag": (str, "a string", ""),
+
+
+class _Key(NamedTuple):
+    kind: Any
+    description: str  # Of the kind, in TOML's words.
+    default: Any
+
+
+_KEYS = {
+    "datasets": _Key(list, "an array", ["evidence"]),
+    "agents": _Key(list, "an array", None),
+    "models": _Key(list, "an array", [None]),
+    "budgets": _Key(list, "an array", []),
+    "costs": _Key(list, "an array of tables", [{}]),
+    "settings": _Key(list, "an array of tables", [{}]),
+    "seeds": _Key(int | list, "a count or an array", 1),
+    "grouped": _Key(bool, "true or false", True),
+    "tag": _Key(str, "a string", ""),
 }
+
+
+class _Loaded(NamedTuple):
+    sources: list[str]
+    options: dict[str, Any]
+    data: Dataset
 
 
 def read_plan(path: Path) -> list[Run]:
@@ -38,65 +51,110 @@ def read_plan(path: Path) -> list[Run]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"{path} is not valid TOML in UTF-8: {error}.") from None
     runs = document.pop("run", [{}])
-    if not isinstance(runs, list) or not all(isinstance(run, dict) for run in runs):
+    if not isinstance(runs, list) or not runs or not all(isinstance(run, dict) for run in runs):
         raise ValueError(f"{path}: write each run as [[run]], with double brackets.")
     return [document | run | {"folder": path.parent} for run in runs]
 
 
 def cells(runs: Sequence[Run]) -> list[Cell]:
     """Every cell of `runs`, once each. Bad settings fail here, before any training."""
-    loaded: dict[str, tuple[Any, Dataset]] = {}
-    found = {cell.key: cell for run in runs for cell in _cells_of(_completed(run), loaded)}
-    for cell in found.values():
-        cell.members()
-    return list(found.values())
+    loaded: dict[str, _Loaded] = {}
+    by_key = {}
+    for run in runs:
+        for cell in _cells_of_run(_completed(run), loaded):
+            by_key[cell.key] = cell
+    for cell in by_key.values():
+        cell.members()  # Builds and checks the cell's agents.
+    return list(by_key.values())
 
 
 def _completed(run: Run) -> Run:
-    for key, value in run.items():
-        if key != "folder" and key not in _KEYS:
-            raise ValueError(f"Unknown key {key!r}; a run has: {', '.join(_KEYS)}.")
-        if key != "folder" and (not isinstance(value, _KEYS[key][0]) or (key != "budgets" and value == [])):
-            raise ValueError(f"{key} must be {_KEYS[key][1]} that is not empty; got {value!r}.")
-    run = {"folder": Path()} | {key: default for key, (_, _, default) in _KEYS.items()} | run
+    """`run`, checked, with its defaults filled in and its seeds listed."""
+    for name, value in run.items():
+        if name != "folder":
+            _check_key(name, value)
+    defaults = {name: key.default for name, key in _KEYS.items()}
+    run = {"folder": Path()} | defaults | run
     if not all(isinstance(table, dict) for table in run["costs"] + run["settings"]):
         raise ValueError("costs and settings must be arrays of tables, such as [{miss = 4}].")
-    if not (seeds := run["seeds"] if isinstance(run["seeds"], list) else range(run["seeds"])):
+    for model in run["models"]:
+        if model:
+            check_model_name(model)
+    seeds = run["seeds"] if isinstance(run["seeds"], list) else range(run["seeds"])
+    if not seeds:
         raise ValueError("seeds must be at least 1.")
     return run | {"seeds": tuple(dict.fromkeys(seeds))}
 
 
-def _cells_of(run: Run, loaded: dict[str, tuple[Any, Dataset]]) -> Iterator[Cell]:
-    for model in filter(None, run["models"]):
-        check_model_name(model)
+def _check_key(name: str, value: Any) -> None:
+    if name not in _KEYS:
+        raise ValueError(f"Unknown key {name!r}; a run has: {', '.join(_KEYS)}.")
+    if not isinstance(value, _KEYS[name].kind):
+        raise ValueError(f"{name} must be {_KEYS[name].description}; got {value!r}.")
+    if value == [] and name != "budgets":  # No budgets means that agents minimise the cost.
+        raise ValueError(f"{name} must not be empty.")
+
+
+def _cells_of_run(run: Run, loaded: dict[str, _Loaded]) -> Iterator[Cell]:
     for entry, prices in product(run["datasets"], run["costs"]):
         name, data = _dataset(entry, run["folder"], loaded)
-        if unknown := prices.keys() - {"miss", "false_alarm", "delay"}:
-            raise ValueError(f"A cost has miss, false_alarm and delay, but no {min(unknown)!r}.")
-        for agent in run["agents"] or [*DEFAULT_AGENTS, *(["optimal"] if has_optimum(data) else [])]:
-            sample = build_agent(agent, run["settings"][0])
-            budgets = [{"budget": budget} for budget in dict.fromkeys(run["budgets"]) if sample.takes_budget] or [{}]
-            variants = [settings | budget for settings, budget in product(run["settings"], budgets)]
-            # Members of a stack train together, so they are one cell, whose result no interruption can change.
-            parts = [(run["seeds"], variants)] if sample.fits_together else product(zip(run["seeds"]), zip(variants))
-            models = [model or sample.model for model in run["models"]] if isinstance(sample, AnyModelAgent) else [None]
-            for (seeds, chosen), model in product(parts, models):
-                yield Cell(name, data, agent, seeds, chosen, model, Cost(**prices), run["grouped"], run["tag"])
+        cost = _cost(prices)
+        for agent in run["agents"] or _default_agents(data):
+            yield from _cells_of_agent(run, name, data, agent, cost)
 
 
-def _dataset(entry: Any, folder: Path, loaded: dict[str, tuple[Any, Dataset]]) -> tuple[str, Dataset]:
-    """From a name or a path, or a table of `source`, `name` and `load`'s options."""
+def _cells_of_agent(run: Run, dataset: str, data: Dataset, agent: str, cost: Cost) -> Iterator[Cell]:
+    example = build_agent(agent, run["settings"][0])
+
+    variants = run["settings"]
+    if example.takes_budget and run["budgets"]:
+        budgets = dict.fromkeys(run["budgets"])
+        variants = [settings | {"budget": budget} for settings, budget in product(run["settings"], budgets)]
+
+    models: list[Any] = [None]
+    if isinstance(example, AnyModelAgent):
+        models = [model or example.model for model in run["models"]]
+
+    if example.fits_together:
+        # Members of a stack train together, so they are one cell, whose result no interruption can change.
+        for model in models:
+            yield Cell(dataset, data, agent, run["seeds"], variants, model, cost, run["grouped"], run["tag"])
+    else:
+        for seed, variant, model in product(run["seeds"], variants, models):
+            yield Cell(dataset, data, agent, [seed], [variant], model, cost, run["grouped"], run["tag"])
+
+
+def _default_agents(data: Dataset) -> Sequence[str]:
+    return (*DEFAULT_AGENTS, "optimal") if has_optimum(data) else DEFAULT_AGENTS
+
+
+def _cost(prices: dict[str, Any]) -> Cost:
+    unknown = prices.keys() - {"miss", "false_alarm", "delay"}
+    if unknown:
+        raise ValueError(f"A cost has miss, false_alarm and delay, but no {min(unknown)!r}.")
+    return Cost(**prices)
+
+
+def _dataset(entry: Any, folder: Path, loaded: dict[str, _Loaded]) -> tuple[str, Dataset]:
+    """From a name or a path, or a table of `source`, `name` and `load`'s options. Each is loaded once."""
     options = dict(entry) if isinstance(entry, dict) else {"source": entry}
     given = options.pop("source", None)
     sources = given if isinstance(given, list) else [given]
     if not sources or not all(isinstance(source, str) for source in sources):
         raise ValueError(f'A data set is a name, a path, or a table such as {{source = "har"}}; got {entry!r}.')
     name = str(options.pop("name", Path(sources[0]).stem))
-    sources = [s if s in TASKS or s in PUBLIC else str(folder / Path(s).expanduser()) for s in sources]
+    sources = [_located(source, folder) for source in sources]
     if isinstance(options.get("labels"), str):
         options["labels"] = folder / Path(options["labels"]).expanduser()
+
     if name not in loaded:
-        loaded[name] = (sources, options), load(sources, **options)
-    if loaded[name][0] != (sources, options):
+        loaded[name] = _Loaded(sources, options, load(sources, **options))
+    elif loaded[name].sources != sources or loaded[name].options != options:
         raise ValueError(f"Two different data sets are called {name!r}; give one a name of its own.")
-    return name, loaded[name][1]
+    return name, loaded[name].data
+
+
+def _located(source: str, folder: Path) -> str:
+    if source in TASKS or source in PUBLIC:
+        return source
+    return str(folder / Path(source).expanduser())

@@ -1,122 +1,124 @@
-"""Ranks the contestants on one problem, and says which differences are within noise."""
+"""Ranks the methods on one problem, and says which differences are within noise."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from emc_experiments.benchmark.results import Row, Summary, summarise
 from emc_experiments.report import statistics
 from emc_experiments.report.statistics import Estimate
+from emc_experiments.rows import ALL_SCORES, split_by
 
-Table = list[list[str]]  # Its first line is the header.
+# The verdicts on a method, against the best at its budget.
+BEST = "best"
+WITHIN_NOISE = "within noise"
+WORSE = "worse"
+BETTER_ON_THE_MEAN = "better on the mean"  # The ranking is by IQM, but the test is of means.
+TOO_FEW_SEEDS = "too few seeds"
+BOUND = "a bound"
+OVER_BUDGET = "over budget"
 
-LEGEND = (
-    "IQM is the interquartile mean over seeds, with a 95% bootstrap interval. The measure is the cost or, under a "
-    "budget, the cost of errors alone: the Hamming loss at the default prices. P(better) is the share of seeds where "
-    "an agent beats the best one, with a Wilson interval. 'Within noise' means that a paired t-test over seeds cannot "
-    "tell the two apart at 5%; splits of one data set overlap, so the real noise is larger still. Area is the mean "
-    "error over the budgets that all contestants with several share. CPU seconds are the agent's + its shared model's."
-)
-_OVERSPENT = 0.02
-
-
-def measures(summary: Summary) -> dict[int, float]:
-    """What is ranked, for each seed."""
-    return {row.seed: row.scores["cost"] if row.budget is None else row.error for row in summary}
+_BUDGET_TOLERANCE = 0.02
+_AVERAGED = [*ALL_SCORES, "cpu_seconds", "model_cpu_seconds", "env_steps"]
 
 
-def differences(summary: Summary, other: Summary) -> np.ndarray:
-    """Paired over the seeds that both have."""
-    ours, theirs = measures(summary), measures(other)
-    return np.array([ours[seed] - theirs[seed] for seed in ours if seed in theirs])
+def standings(rows: pd.DataFrame) -> pd.DataFrame:
+    """A line for each method and budget of one problem, with the columns of summary.csv.
+
+    They come budget by budget, the best first.
+    """
+    areas = _areas(rows)
+    lines = []
+    by_budget = rows.sort_values("budget", na_position="first", kind="stable")
+    for at_budget in split_by(by_budget, "budget"):
+        lines += _standings_at_budget(at_budget, areas)
+    return pd.DataFrame(lines)
 
 
-@dataclass(frozen=True)
-class Standing:
-    """One contestant at one budget, against the best at that budget."""
-
-    summary: Summary
-    measure: Estimate
-    improvement: Estimate
-    verdict: str
-    area: Estimate
-
-    def mean(self, name: str) -> float:
-        values: Any = [getattr(row, name) for row in self.summary]
-        return np.nan if None in values else float(np.mean(values))
+def paired_differences(ours: pd.DataFrame, theirs: pd.DataFrame) -> np.ndarray:
+    """Our measure minus theirs, on each seed that both have."""
+    return (_measures(ours) - _measures(theirs)).dropna().to_numpy()
 
 
-def standings(rows: Sequence[Row]) -> list[Standing]:
-    """Budget by budget, the best first. Neither a bound nor an agent that overspends its budget can be the best."""
-    areas, found = _areas(rows), []
-    for budget in sorted({row.budget for row in rows}, key=lambda budget: budget or 0):
-        scored = [
-            (statistics.interquartile_mean(np.array([*measures(s).values()])), s)
-            for s in summarise(rows, budget=budget)
-        ]
-        scored.sort(key=lambda pair: pair[0].value)
-        best = next((summary for _, summary in scored if not _excuse(summary)), scored[0][1])
-        for measure, summary in scored:
-            paired = differences(summary, best)
-            gap = statistics.mean(paired)
-            verdict = "worse" if gap.low > 0 else "too few seeds" if len(paired) < 2 else "within noise"
-            verdict = "best" if summary is best else "better on the mean" if gap.high < 0 else verdict
-            improvement = statistics.probability_of_improvement(paired[:0] if summary is best else paired)
-            area = areas.get(summary[0].contestant, Estimate(np.nan))
-            found.append(Standing(summary, measure, improvement, _excuse(summary) or verdict, area))
-    return found
+def estimate_in(line: pd.Series, name: str) -> Estimate:
+    """The estimate `name` of a line of `standings`: "iqm", "p_better" or "area"."""
+    return Estimate(*line[_estimate_columns(name)])
 
 
-def standings_table(rows: Sequence[Row]) -> Table:
-    """Columns with nothing to say are left out."""
+def _standings_at_budget(rows: pd.DataFrame, areas: dict[str, Estimate]) -> list[dict[str, Any]]:
+    methods = dict(list(rows.groupby("method", sort=False)))
+    iqms = {name: statistics.interquartile_mean(_measures(seeds).to_numpy()) for name, seeds in methods.items()}
+    ranked = sorted(methods, key=lambda name: iqms[name].value)
+    eligible = [name for name in ranked if _disqualification(methods[name]) is None]
+    best = eligible[0] if eligible else ranked[0]
 
-    def number(value: float, form: str) -> str:
-        return "–" if np.isnan(value) else format(value, form)
-
-    records = [
-        {
-            "Budget": number(each.summary[0].budget or np.nan, "g"),
-            "Agent": each.summary[0].contestant,
-            "Seeds": str(len(each.summary)),
-            "IQM": each.measure.text(4),
-            "Against the best": each.verdict,
-            "P(better)": each.improvement.text(2),
-            "Earliness": number(each.summary.mean("earliness"), ".3f"),
-            "Hamming loss": number(each.summary.mean("hamming_loss"), ".3f"),
-            "Regret": number(each.summary.mean("regret"), ".4f"),
-            "Area": each.area.text(),
-            "CPU s": f"{each.mean('cpu_seconds'):.1f} + {each.mean('model_cpu_seconds'):.1f}".removesuffix(" + 0.0"),
-            "Env steps": number(each.mean("env_steps"), ",.0f"),
+    lines = []
+    for name in ranked:
+        seeds = methods[name]
+        if name == best:
+            verdict = BEST
+            p_better = Estimate()
+        else:
+            differences = paired_differences(seeds, methods[best])
+            verdict = _verdict(differences)
+            p_better = statistics.probability_of_improvement(differences)
+        line = {
+            "problem": seeds["problem"].iloc[0],
+            "agent": name,
+            "budget": seeds["budget"].iloc[0],
+            "seeds": seeds["seed"].nunique(),
+            "against_the_best": _disqualification(seeds) or verdict,
         }
-        for each in standings(rows)
-    ]
-    header = [name for name in records[0] if any(record[name] != "–" for record in records)]
-    return [header, *([record[name] for name in header] for record in records)]
+        estimates = {"iqm": iqms[name], "p_better": p_better, "area": areas.get(name, Estimate())}
+        for title, estimate in estimates.items():
+            line.update(zip(_estimate_columns(title), estimate, strict=True))
+        lines.append(line | seeds[_AVERAGED].mean().to_dict())
+    return lines
 
 
-def _excuse(summary: Summary) -> str:
-    if summary[0].is_bound:
-        return "a bound"
-    return "over budget" if summary.mean("earliness") > (summary[0].budget or 1) + _OVERSPENT else ""
+def _estimate_columns(name: str) -> list[str]:
+    return [name, f"{name}_low", f"{name}_high"]
 
 
-def _areas(rows: Sequence[Row]) -> dict[str, Estimate]:
-    curves: dict[str, dict[int, list[Row]]] = {}
-    for row in rows:
-        if row.budget is not None:
-            curves.setdefault(row.contestant, {}).setdefault(row.seed, []).append(row)
-    curves = {name: several for name, seeds in curves.items() if (several := {s: c for s, c in seeds.items() if c[1:]})}
-    budgets = [[row.budget or 0 for row in curve] for seeds in curves.values() for curve in seeds.values()]
-    low, high = max(map(min, budgets), default=0), min(map(max, budgets), default=0)
+def _measures(seeds: pd.DataFrame) -> pd.Series:
+    """What is ranked, by seed: the cost or, under a budget, the cost of errors alone."""
+    column = "cost" if seeds["budget"].isna().all() else "error"
+    return seeds.groupby("seed", sort=False)[column].mean()  # Overlapping runs can repeat a seed.
 
-    def area(curve: list[Row]) -> float:
-        return statistics.frontier_area(
-            [row.scores["earliness"] for row in curve], [row.error for row in curve], low, high
-        )
 
-    shared = curves if low < high else {}
-    return {
-        name: statistics.interquartile_mean(np.array([*map(area, seeds.values())])) for name, seeds in shared.items()
-    }
+def _verdict(differences: np.ndarray) -> str:
+    if len(differences) < 2:
+        return TOO_FEW_SEEDS
+    gap = statistics.mean(differences)
+    if gap.low > 0:
+        return WORSE
+    if gap.high < 0:
+        return BETTER_ON_THE_MEAN
+    return WITHIN_NOISE
+
+
+def _disqualification(seeds: pd.DataFrame) -> str | None:
+    """Why a method cannot be the best, if it cannot."""
+    if seeds["is_bound"].any():
+        return BOUND
+    budget = seeds["budget"].iloc[0]
+    if pd.notna(budget) and seeds["earliness"].mean() > budget + _BUDGET_TOLERANCE:
+        return OVER_BUDGET
+    return None
+
+
+def _areas(rows: pd.DataFrame) -> dict[str, Estimate]:
+    """The area under the frontier of each method that ran several budgets, over the range that they all cover."""
+    budgeted = rows.dropna(subset="budget")
+    curves = [curve for curve in split_by(budgeted, "method", "seed") if curve["budget"].nunique() > 1]
+    if not curves:
+        return {}
+    low = max(curve["budget"].min() for curve in curves)
+    high = min(curve["budget"].max() for curve in curves)
+    if low >= high:
+        return {}
+    by_method: dict[str, list[float]] = {}
+    for curve in curves:
+        area = statistics.frontier_area(curve["earliness"].to_numpy(), curve["error"].to_numpy(), low, high)
+        by_method.setdefault(curve["method"].iloc[0], []).append(area)
+    return {name: statistics.interquartile_mean(np.array(areas)) for name, areas in by_method.items()}

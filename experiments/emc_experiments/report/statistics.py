@@ -1,64 +1,86 @@
 """Statistics over seeds, after Agarwal et al. (2021). Lower values are better, and intervals are 95%."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-RESAMPLES = 2000
+from emc_experiments.tables import number
+
+_CONFIDENCE = 0.95
+_RESAMPLES = 2000
+_QUARTILE = 0.25
 
 
 class Estimate(NamedTuple):
-    """The interval is NaN if there is only one seed."""
+    """A value and its interval. With one seed the interval is NaN, and with none the value too."""
 
-    value: float
+    value: float = np.nan
     low: float = np.nan
     high: float = np.nan
 
-    def text(self, digits: int = 3) -> str:
-        if np.isnan(self.value):
-            return "–"
-        value, low, high = (f"{number:.{digits}f}" for number in self)
+    def text(self, digits: int) -> str:
+        value, low, high = (number(each, f".{digits}f") for each in self)
         return value if np.isnan(self.low) else f"{value} [{low}, {high}]"
 
+    def change_text(self) -> str:
+        """For a difference with a symmetric interval: its sign, its size and the interval's half-width."""
+        return f"{number(self.value, '+.3f')} ± {number(self.high - self.value, '.3f')}"
 
-def resampled(count: int) -> np.ndarray:
-    """Bootstrap samples of `count` seeds, `[resamples, count]`. They are the same on every call."""
-    return np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
 
-
-def with_interval(value: float, resamples: np.ndarray) -> Estimate:
-    return Estimate(float(value), *np.quantile(resamples, [0.025, 0.975]).tolist())
+def bootstrap(values: np.ndarray, statistic: Callable[..., float], vectorized: bool = False) -> Estimate:
+    """`statistic(values)`, with a percentile bootstrap interval that is the same on every call."""
+    value = float(statistic(values))
+    if len(values) < 2:
+        return Estimate(value)
+    result = stats.bootstrap(
+        (values,),
+        statistic,
+        vectorized=vectorized,
+        n_resamples=_RESAMPLES,
+        confidence_level=_CONFIDENCE,
+        method="percentile",
+        random_state=np.random.default_rng(0),
+    )
+    return Estimate(value, *result.confidence_interval)
 
 
 def interquartile_mean(values: np.ndarray) -> Estimate:
-    """The mean of the middle half, with a percentile bootstrap interval."""
-    value = float(stats.trim_mean(values, 0.25))
-    if len(values) == 1:
-        return Estimate(value)
-    return with_interval(value, stats.trim_mean(values[resampled(len(values))], 0.25, axis=1))
+    """The mean of the middle half, with a bootstrap interval."""
+    return bootstrap(values, partial(stats.trim_mean, proportiontocut=_QUARTILE), vectorized=True)
 
 
 def mean(values: np.ndarray) -> Estimate:
     """With Student's interval, which stays honest with a handful of seeds, where a bootstrap's is too narrow."""
-    if len(values) < 2:
-        return Estimate(float(values[0]) if len(values) else np.nan)
-    margin = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5
-    return Estimate(float(values.mean()), values.mean() - margin, values.mean() + margin)
+    if len(values) == 0:
+        return Estimate()
+    value = float(values.mean())
+    if len(values) == 1:
+        return Estimate(value)
+    # Scaled here, because SciPy gives NaN for a scale of 0, which equal values have.
+    _, t = stats.t.interval(_CONFIDENCE, df=len(values) - 1)
+    margin = t * values.std(ddof=1) / math.sqrt(len(values))
+    return Estimate(value, value - margin, value + margin)
 
 
 def probability_of_improvement(differences: np.ndarray) -> Estimate:
     """The share of paired `differences` below 0, ties counting half, with Wilson's interval."""
-    if not (count := len(differences)):
-        return Estimate(np.nan)
-    share, z = float(np.mean(1 - np.sign(differences)) / 2), stats.norm.ppf(0.975)
-    centre, margin = share + z**2 / (2 * count), z * (share * (1 - share) / count + z**2 / (2 * count) ** 2) ** 0.5
-    return Estimate(share, *np.clip(np.array([centre - margin, centre + margin]) / (1 + z**2 / count), 0, 1))
+    count = len(differences)
+    if count == 0:
+        return Estimate()
+    wins = np.count_nonzero(differences < 0) + np.count_nonzero(differences == 0) / 2
+    # The interval is for whole counts, so half a win is rounded outwards at each end.
+    low = stats.binomtest(math.floor(wins), count).proportion_ci(_CONFIDENCE, method="wilson").low
+    high = stats.binomtest(math.ceil(wins), count).proportion_ci(_CONFIDENCE, method="wilson").high
+    return Estimate(wins / count, low, high)
 
 
-def frontier_area(earliness: Sequence[float], error: Sequence[float], low: float, high: float) -> float:
+def frontier_area(earliness: np.ndarray, error: np.ndarray, low: float, high: float) -> float:
     """The mean error from earliness `low` to `high` along the line through the points, which is level beyond them."""
     order = np.argsort(earliness)
-    x = np.unique([low, high, *np.clip(earliness, low, high)])
-    return float(np.trapezoid(np.interp(x, np.take(earliness, order), np.take(error, order)), x) / (high - low))
+    corners = np.unique([low, high, *np.clip(earliness, low, high)])
+    heights = np.interp(corners, earliness[order], error[order])
+    return float(np.trapezoid(heights, corners) / (high - low))

@@ -1,15 +1,16 @@
 """Does modelling label dependence buy earliness or subset accuracy? Pairs of models that differ in nothing else."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from emc_agents import Threshold
 from emc_experiments.report import statistics
-from emc_experiments.tables import markdown_table
+from emc_experiments.tables import to_markdown
 from emc_gym import Dataset, Model, evaluate, load
 from emc_gym.envs import EMCEnv
 from emc_gym.models.chain import ChainModel, logistic_chain
@@ -17,63 +18,104 @@ from emc_gym.models.deep import DeepLSTM
 from emc_gym.models.summary import Summary
 from emc_gym.models.supervised import pretrained_lstm
 
-_DATA: dict[str, dict[str, int]] = {"cascade": {"n_series": 3000}, "har": {}, "extrasensory": {}}
-_PAIRS: dict[str, Sequence[Callable[[Dataset, Dataset, int], Model]]] = {
+FitModel = Callable[[Dataset, Dataset, int], Model]  # From training series, validation series and a seed.
+
+DATASETS: dict[str, Callable[[], Dataset]] = {
+    "cascade": partial(load, "cascade", n_series=3000),
+    "har": partial(load, "har"),
+    "extrasensory": partial(load, "extrasensory"),
+}
+# A model without label dependence, and the same with it.
+PAIRS: dict[str, tuple[FitModel, FitModel]] = {
     "none → full chain": (partial(ChainModel, structure="none"), partial(ChainModel, structure="full")),
     "plain → deep head": (pretrained_lstm, partial(pretrained_lstm, kind=DeepLSTM)),
 }
-_BUDGET, _FRESH_SERIES = 0.3, 5000
+_BUDGET = 0.3
+_FRESH_SERIES = 5000
+_GENERATED_SPLITS_PER_SEED = 2
+_REAL_SPLITS_PER_SEED = 4  # Real test splits are small, so it takes more of them.
 
 
-def report(seeds: Sequence[int], workers: int) -> str:
-    halting, fixed, notes = [], [], []
-    for name, options in _DATA.items():
+def report(
+    seeds: Sequence[int],
+    workers: int,
+    datasets: Mapping[str, Callable[[], Dataset]] = DATASETS,
+    pairs: Mapping[str, tuple[FitModel, FitModel]] = PAIRS,
+) -> str:
+    halting = []
+    fixed_step = []
+    notes = []
+    for name, load_data in datasets.items():
         try:
-            data = load(name, **options)
+            data = load_data()
         except OSError as error:
             notes.append(f"Left out: {name}. {error}")
             continue
-        count = 2 if data.task else 4  # Real test splits are small, so each seed stands for more of them.
-        splits = [count * seed + part for seed in seeds for part in range(count)]
-        halted, stopped = zip(*Parallel(workers)(delayed(_measure)(data, seed) for seed in splits), strict=True)
-        for pair, (without, with_dependence) in zip(_PAIRS, np.moveaxis(np.array(halted), 0, -1), strict=True):
-            halting.append([name, pair, *map(_change, without, with_dependence)])
-        independent, *others = np.transpose(stopped)
-        fixed.append([name, *(_change(independent, other) for other in others)])
-    at_budget = (f"{score} at {_BUDGET:.0%}" for score in ("Hamming loss", "Subset accuracy"))
-    tables = [
-        markdown_table(["Data", "Models", "Cost", "Earliness", *at_budget], halting),
-        markdown_table([f"Subset accuracy at a fixed {_BUDGET:.0%}", "none → marginals", "none → joint mode"], fixed),
-    ]
-    return "\n\n".join(tables + notes)
+        count = _GENERATED_SPLITS_PER_SEED if data.task else _REAL_SPLITS_PER_SEED
+        split_seeds = [count * seed + part for seed in seeds for part in range(count)]
+        for title, pair in pairs.items():
+            halting.append({"Data": name, "Models": title} | _compare_halting(pair, data, split_seeds, workers))
+        changes = _compare_at_one_step(data, split_seeds, workers)
+        fixed_step.append({f"Subset accuracy at a fixed {_BUDGET:.0%}": name} | changes)
+    return "\n\n".join([to_markdown(pd.DataFrame(halting)), to_markdown(pd.DataFrame(fixed_step)), *notes])
 
 
-def _measure(data: Dataset, seed: int) -> tuple[list[list[list[float]]], list[float]]:
+def _compare_halting(
+    pair: tuple[FitModel, FitModel], data: Dataset, seeds: Sequence[int], workers: int
+) -> dict[str, str]:
+    def on_each_split(fit_model: FitModel) -> pd.DataFrame:
+        return pd.DataFrame(Parallel(workers)(delayed(_halting_scores)(fit_model, data, seed) for seed in seeds))
+
+    before, after = map(on_each_split, pair)
+    return {score: _change(before[score], after[score]) for score in before}
+
+
+def _compare_at_one_step(data: Dataset, seeds: Sequence[int], workers: int) -> dict[str, str]:
+    accuracy = pd.DataFrame(Parallel(workers)(delayed(_accuracy_at_one_step)(data, seed) for seed in seeds))
+    return {f"none → {way}": _change(accuracy["none"], accuracy[way]) for way in ("marginals", "joint mode")}
+
+
+def _split(data: Dataset, seed: int) -> tuple[Dataset, Dataset, Dataset]:
     train, val, test = data.split(seed)
     if data.task:
         test = data.task.fresh(_FRESH_SERIES, seed)
-    with threadpool_limits(1):
-        halted = [[_halting(make(train, val, seed), train, val, test) for make in pair] for pair in _PAIRS.values()]
-        return halted, _at_one_step(train, test)
+    return train, val, test
 
 
-def _halting(model: Model, train: Dataset, val: Dataset, test: Dataset) -> list[float]:
+def _halting_scores(fit_model: FitModel, data: Dataset, seed: int) -> dict[str, float]:
     """A threshold's cost and earliness where it minimises cost, and its accuracy where it keeps the budget."""
-    env = EMCEnv(dataset=test, split="all", model=model)
-    free, bound = (evaluate(Threshold(model=model, budget=budget).fit(train, val), env) for budget in (None, _BUDGET))
-    return [free.cost, free.earliness, bound.metrics["hamming_loss"], bound.metrics["subset_accuracy"]]
+    train, val, test = _split(data, seed)
+    with threadpool_limits(1):
+        model = fit_model(train, val, seed)
+        env = EMCEnv(dataset=test, split="all", model=model)
+        cheapest = evaluate(Threshold(model=model).fit(train, val), env)
+        budgeted = evaluate(Threshold(model=model, budget=_BUDGET).fit(train, val), env)
+    return {
+        "Cost": cheapest.cost,
+        "Earliness": cheapest.earliness,
+        f"Hamming loss at {_BUDGET:.0%}": budgeted.metrics["hamming_loss"],
+        f"Subset accuracy at {_BUDGET:.0%}": budgeted.metrics["subset_accuracy"],
+    }
 
 
-def _at_one_step(train: Dataset, test: Dataset) -> list[float]:
+def _accuracy_at_one_step(data: Dataset, seed: int) -> dict[str, float]:
     """The env decides labels one by one. If all are decided together, the joint mode can be used as well."""
-    summary, step = Summary(train), np.array([round(_BUDGET * train.horizon)])
-    X, X_test = (summary.at(part, step)[:, 0] for part in (train, test))
-    alone, chain = (logistic_chain(structure).fit(X, train.Y) for structure in ("none", "full"))
-    predictions = alone.predict(X_test), chain.predict_hamming(X_test), chain.predict(X_test)
-    return [(predicted == test.Y).all(1).mean() for predicted in predictions]
+    train, _, test = _split(data, seed)
+    steps = np.array([round(_BUDGET * train.horizon)])
+    with threadpool_limits(1):
+        summary = Summary(train)
+        X = summary.at(train, steps)[:, 0]
+        X_test = summary.at(test, steps)[:, 0]
+        independent = logistic_chain("none").fit(X, train.Y)
+        chain = logistic_chain("full").fit(X, train.Y)
+        predictions = {
+            "none": independent.predict(X_test),
+            "marginals": chain.predict_hamming(X_test),
+            "joint mode": chain.predict(X_test),
+        }
+    return {way: (predicted == test.Y).all(axis=1).mean() for way, predicted in predictions.items()}
 
 
-def _change(before: np.ndarray, after: np.ndarray) -> str:
+def _change(before: pd.Series, after: pd.Series) -> str:
     """The first mean, and the paired difference with the half-width of its 95% interval."""
-    change = statistics.mean(after - before)
-    return f"{before.mean():.3f} {change.value:+.3f} ± {change.high - change.value:.3f}"
+    return f"{before.mean():.3f} {statistics.mean((after - before).to_numpy()).change_text()}"

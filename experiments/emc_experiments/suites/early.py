@@ -1,70 +1,98 @@
 """The report of early.toml: the defaults against the forest baseline, paired."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from emc_experiments.benchmark.results import SCORE_TITLES, Row, Summary, summarise
 from emc_experiments.report import plots, statistics
-from emc_experiments.tables import by_problem, markdown_table
+from emc_experiments.rows import SCORE_TITLES, split_by
+from emc_experiments.tables import number, to_markdown
 
-_TABLE_SEEDS = 5
-_PAIRED = ("hamming_loss", "micro_f1", "instance_auc", "micro_auc", "macro_auc")
-
-
-def report(rows: Sequence[Row], out: Path) -> str:
-    first, further = ([row for row in rows if (row.seed < _TABLE_SEEDS) == early] for early in (True, False))
-    table, paired = [], []
-    for ours, forest in _pairs(first):
-        measure = "cost" if ours[0].budget is None else "hamming_loss"
-        cells = [f"{each.mean(measure):.3f} at {each.mean('earliness'):.3f}" for each in (ours, forest)]
-        seconds = np.mean([row.cpu_seconds + row.model_cpu_seconds for row in ours])
-        table.append([ours[0].problem, str(ours[0].budget or "–"), SCORE_TITLES[measure], *cells, f"{seconds:.0f}"])
-    for ours, forest in _pairs(further):
-        gains = (statistics.mean(_scores(ours, name) - _scores(forest, name)) for name in _PAIRED)
-        curve = summarise(further, problem=ours[0].problem, agent="auto")
-        cells = [f"{gain.value:+.3f} ± {gain.high - gain.value:.3f}" for gain in gains]
-        earliness = f"{ours.mean('earliness'):.3f}"
-        paired.append([ours[0].dataset, str(ours[0].budget), earliness, *cells, step_ratio(curve, forest).text(2)])
-    frontiers = list(by_problem(further).values())
-    if frontiers:
-        with plots.figure(out / "frontier.png", columns=len(frontiers), size=(5, 3.6)) as grid:
-            for axes, group in zip(grid, frontiers, strict=True):
-                plots.draw_frontier(axes, group, group[0].dataset)
-                axes.legend(frameon=False)
-    header = ["Data", "Budget", "Earliness", *(SCORE_TITLES[name] for name in _PAIRED), "Share of its steps"]
-    return "\n\n".join(
-        [
-            markdown_table(["Data", "Budget", "Measure", "Defaults", "Forest baseline", "Fit, CPU s"], table),
-            "Defaults minus forest baseline on the further seeds, with 95% intervals:",
-            markdown_table(header, paired),
-        ]
-    )
+_PAIRED_SCORES = ("hamming_loss", "micro_f1", "instance_auc", "micro_auc", "macro_auc")
 
 
-def step_ratio(curve: Sequence[Summary], baseline: Summary) -> statistics.Estimate:
-    """The earliness at which the mean `curve` first reaches the baseline's mean error, over the baseline's own."""
-    curve = sorted(curve, key=lambda point: point.mean("earliness"))
-    x, y = (np.array([_scores(point, name) for point in curve]) for name in ("earliness", "hamming_loss"))
-    their_x, their_y = (_scores(baseline, name) for name in ("earliness", "hamming_loss"))
-
-    def ratio(seeds: np.ndarray) -> float:
-        lowest = np.minimum.accumulate(y[:, seeds].mean(1))
-        # A curve that never gets there counts as reading everything.
-        return np.interp(-their_y[seeds].mean(), -lowest, x[:, seeds].mean(1), right=1) / their_x[seeds].mean()
-
-    resamples = np.array([ratio(seeds) for seeds in statistics.resampled(len(baseline))])
-    return statistics.with_interval(ratio(np.arange(len(baseline))), resamples)
+def report(rows: pd.DataFrame, out: Path, table_seeds: int = 5) -> str:
+    """The first `table_seeds` seeds give the table of means, and any further ones the paired test."""
+    parts = [to_markdown(_means(rows[rows["seed"] < table_seeds]))]
+    further = rows[rows["seed"] >= table_seeds]
+    if not further.empty:
+        parts.append("Defaults minus forest baseline on the further seeds, with 95% intervals:")
+        parts.append(to_markdown(_differences(further)))
+        _plot_frontiers(further, out / "frontier.png")
+    return "\n\n".join(parts)
 
 
-def _pairs(rows: Sequence[Row]) -> list[tuple[Summary, Summary]]:
-    return [
-        (ours, forest)
-        for forest in summarise(rows, model="forest")
-        for ours in summarise(rows, agent="auto", problem=forest[0].problem, budget=forest[0].budget)
-    ]
+def step_ratio(curve: pd.DataFrame, baseline: pd.DataFrame) -> statistics.Estimate:
+    """The earliness at which the mean `curve` first reaches the baseline's mean error, over the baseline's own.
+
+    `curve` has a row for each budget and seed, and `baseline` one for each seed.
+    """
+    points = sorted(split_by(curve, "budget"), key=lambda point: point["earliness"].mean())
+    points = [point.set_index("seed").loc[baseline["seed"]] for point in points]
+    earliness = np.column_stack([point["earliness"] for point in points])
+    error = np.column_stack([point["hamming_loss"] for point in points])
+    their_earliness = baseline["earliness"].to_numpy()
+    their_error = baseline["hamming_loss"].to_numpy()
+
+    def ratio(sample: np.ndarray) -> float:
+        lowest_error = np.minimum.accumulate(error[sample].mean(axis=0))
+        # Errors are negated because np.interp wants them to rise. A curve that never gets there reads everything.
+        reached = np.interp(-their_error[sample].mean(), -lowest_error, earliness[sample].mean(axis=0), right=1)
+        return reached / their_earliness[sample].mean()
+
+    return statistics.bootstrap(np.arange(len(baseline)), ratio)
 
 
-def _scores(summary: Summary, name: str) -> np.ndarray:
-    return np.array([row.scores[name] for row in sorted(summary, key=lambda row: row.seed)])
+def _pairs(rows: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """The defaults' rows and the forest's, in the order of their seeds, wherever both ran."""
+    for both in split_by(rows, "problem", "budget"):
+        ours = both[both["agent"] == "auto"].sort_values("seed")
+        forest = both[both["model"] == "forest"].sort_values("seed")
+        if not ours.empty and not forest.empty:
+            yield ours, forest
+
+
+def _means(rows: pd.DataFrame) -> pd.DataFrame:
+    lines = []
+    for ours, forest in _pairs(rows):
+        budget = ours["budget"].iloc[0]
+        measure = "cost" if pd.isna(budget) else "hamming_loss"
+        seconds = ours["cpu_seconds"] + ours["model_cpu_seconds"]
+        line = {
+            "Data": ours["problem"].iloc[0],
+            "Budget": number(budget, "g"),
+            "Measure": SCORE_TITLES[measure],
+            "Defaults": f"{ours[measure].mean():.3f} at {ours['earliness'].mean():.3f}",
+            "Forest baseline": f"{forest[measure].mean():.3f} at {forest['earliness'].mean():.3f}",
+            "Fit, CPU s": f"{seconds.mean():.0f}",
+        }
+        lines.append(line)
+    return pd.DataFrame(lines)
+
+
+def _differences(rows: pd.DataFrame) -> pd.DataFrame:
+    defaults = rows[rows["agent"] == "auto"]
+    lines = []
+    for ours, forest in _pairs(rows):
+        first = ours.iloc[0]
+        line = {
+            "Data": first["dataset"],
+            "Budget": number(first["budget"], "g"),
+            "Earliness": f"{ours['earliness'].mean():.3f}",
+        }
+        for score in _PAIRED_SCORES:
+            line[SCORE_TITLES[score]] = statistics.mean(ours[score].to_numpy() - forest[score].to_numpy()).change_text()
+        curve = defaults[defaults["problem"] == first["problem"]]
+        line["Share of its steps"] = step_ratio(curve, forest).text(digits=2)
+        lines.append(line)
+    return pd.DataFrame(lines)
+
+
+def _plot_frontiers(rows: pd.DataFrame, path: Path) -> None:
+    problems = split_by(rows, "problem")
+    with plots.figure(path, columns=len(problems), size=(5, 3.6)) as panels:
+        for axes, problem in zip(panels, problems, strict=True):
+            plots.draw_frontier(axes, problem, problem["dataset"].iloc[0])
+            axes.legend(frameon=False)

@@ -1,21 +1,23 @@
-"""The report of leaderboard.toml: one line for each agent."""
+"""The report of leaderboard.toml: one line for each agent, and one column for each problem."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from emc_experiments.benchmark.results import Row
-from emc_experiments.report.standings import standings
-from emc_experiments.tables import by_problem, markdown_table
+import pandas as pd
 
-_MARKS = {"best": "**{}**", "within noise": "{} ≈", "over budget": "{} (late)"}
+from emc_experiments.report.standings import BEST, OVER_BUDGET, WITHIN_NOISE, standings
+from emc_experiments.rows import split_by
+from emc_experiments.tables import MISSING, to_markdown
+
+_MARKS = {BEST: "**{}**", WITHIN_NOISE: "{} ≈", OVER_BUDGET: "{} (late)"}
 
 
-def report(rows: Sequence[Row], out: Path) -> str:
-    problems = by_problem(rows)
+def report(rows: pd.DataFrame, out: Path) -> str:
+    policy_of = dict(zip(rows["method"], rows["policy"], strict=True))
     lines: dict[str, dict[str, str]] = {}
-    for problem, group in problems.items():
-        for each in standings(group):
-            cell = _MARKS.get(each.verdict, "{}").format(f"{each.measure.value:.4f}")
-            lines.setdefault(each.summary[0].policy, {})[problem] = f"{cell}, {each.mean('cpu_seconds'):.0f} s"
-    body = [[policy, *(cells.get(problem, "–") for problem in problems)] for policy, cells in lines.items()]
-    return markdown_table(["Agent", *problems], body)
+    for problem in split_by(rows, "problem"):
+        for standing in standings(problem).itertuples():
+            policy = policy_of[standing.agent]
+            measure = _MARKS.get(standing.against_the_best, "{}").format(f"{standing.iqm:.4f}")
+            line = lines.setdefault(policy, {"Agent": policy})
+            line[standing.problem] = f"{measure}, {standing.cpu_seconds:.0f} s"
+    return to_markdown(pd.DataFrame(lines.values()).fillna(MISSING), escape=False)

@@ -1,87 +1,95 @@
 """The report of paper.toml: our results beside the published ones."""
 
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
-from emc_experiments.benchmark.results import SCORE_TITLES, Row, summarise
+import pandas as pd
+
 from emc_experiments.report import plots
+from emc_experiments.report.sections import score_text
+from emc_experiments.rows import SCORE_TITLES
 from emc_experiments.suites.published import BUDGETS, METHODS, PUBLISHED
-from emc_experiments.tables import markdown_table
-from emc_gym import Dataset, load
+from emc_experiments.tables import to_markdown
+from emc_gym import load
 from emc_gym.metrics import PAPER_METRIC_TITLES
 
 TITLES = {"har": "HAR", "extrasensory": "ExtraSensory"}
 TOLERANCE = 0.02
 
 
-def report(rows: Sequence[Row], out: Path) -> str:
-    _plot_sweep(rows, out / "figure4-lambda.png")
-    _plot_balance({name: load(name) for name in TITLES}, out / "figures5-6-labels.png")
-    sections = []
-    for number, (dataset, title) in enumerate(TITLES.items(), start=2):
-        sections += [f"### Table {number}: {title}, ours (published)", _comparison(rows, dataset)]
-    sections += ["### Against the published RHC", _verdict(rows)]
-    sections += ["### RHC with and without the halted mask", _variant(rows, "no mask", [*TITLES, "cascade"])]
-    sections += ["### RHC on HAR with subjects kept apart", _variant(rows, "subjects apart", ["har"])]
-    return "\n\n".join(sections)
+def report(rows: pd.DataFrame, out: Path) -> str:
+    _plot_sweep(rows[rows["tag"] == "sweep"], out / "figure4-lambda.png")
+    _plot_balance(out / "figures5-6-labels.png")
+    standard = rows[rows["tag"] == ""]
+    means = standard.groupby(["dataset", "budget", "agent"])[["earliness", *PAPER_METRIC_TITLES]].mean()
+    sections = {
+        "Table 2: HAR, ours (published)": _comparison(means, "har"),
+        "Table 3: ExtraSensory, ours (published)": _comparison(means, "extrasensory"),
+        "Against the published RHC": _verdict(means),
+        "RHC with and without the halted mask": _ablation(rows, "no mask", [*TITLES, "cascade"]),
+        "RHC on HAR with subjects kept apart": _ablation(rows, "subjects apart", ["har"]),
+    }
+    return "\n\n".join(f"### {title}\n\n{text}" for title, text in sections.items())
 
 
-def _comparison(rows: Sequence[Row], dataset: str) -> str:
-    body = []
-    for budget in BUDGETS:
-        for method, title in METHODS.items():
-            (summary,) = summarise(rows, dataset=dataset, agent=method, budget=budget, tag="")
-            cells = [
-                f"{summary.mean(m):.3f} ({PUBLISHED[dataset, budget, m, method]:.2f})" for m in PAPER_METRIC_TITLES
-            ]
-            body.append([f"{budget:g}", title, f"{summary.mean('earliness'):.3f}", *cells])
-    return markdown_table(["Budget", "Method", "Earliness", *PAPER_METRIC_TITLES.values()], body)
+def _comparison(means: pd.DataFrame, dataset: str) -> str:
+    lines = []
+    for budget, method in product(BUDGETS, METHODS):
+        ours = means.loc[dataset, budget, method]
+        line = {"Budget": f"{budget:g}", "Method": METHODS[method], "Earliness": f"{ours['earliness']:.3f}"}
+        for metric, title in PAPER_METRIC_TITLES.items():
+            line[title] = f"{ours[metric]:.3f} ({PUBLISHED[dataset, budget, metric, method]:.2f})"
+        lines.append(line)
+    return to_markdown(pd.DataFrame(lines))
 
 
-def _verdict(rows: Sequence[Row]) -> str:
+def _verdict(means: pd.DataFrame) -> str:
     leads = {}
-    for (dataset, budget, metric, method), published in PUBLISHED.items():
-        if method == "rhc":
-            (summary,) = summarise(rows, dataset=dataset, agent=method, budget=budget, tag="")
-            cell = f"{PAPER_METRIC_TITLES[metric]} on {TITLES[dataset]} at {budget:g}"
-            leads[cell] = (summary.mean(metric) - published) * (-1 if metric == "hamming_loss" else 1)
-    worst = min(leads, key=leads.__getitem__)
+    for dataset, budget, metric in product(TITLES, BUDGETS, PAPER_METRIC_TITLES):
+        lead = means.loc[(dataset, budget, "rhc"), metric] - PUBLISHED[dataset, budget, metric, "rhc"]
+        if metric == "hamming_loss":  # The only one where lower is better.
+            lead = -lead
+        leads[f"{PAPER_METRIC_TITLES[metric]} on {TITLES[dataset]} at {budget:g}"] = lead
+    n_matched = sum(lead >= -TOLERANCE for lead in leads.values())
+    worst = min(leads, key=lambda cell: leads[cell])
     return (
-        f"Ours is as good or better, to within {TOLERANCE}, in {sum(lead >= -TOLERANCE for lead in leads.values())} "
-        f"of {len(leads)} cells. Its smallest lead is {leads[worst]:+.3f}, in {worst}."
+        f"Ours is as good or better, to within {TOLERANCE}, in {n_matched} of {len(leads)} cells. "
+        f"Its smallest lead is {leads[worst]:+.3f}, in {worst}."
     )
 
 
-def _variant(rows: Sequence[Row], tag: str, datasets: Sequence[str]) -> str:
-    scores = ("earliness", "hamming_loss", "micro_f1")
-    body = [
-        [dataset, f"{summary[0].budget:g}", summary[0].tag or "standard", *map(summary.text, scores)]
-        for dataset in datasets
-        for budget in BUDGETS
-        for shown in ("", tag)
-        for summary in summarise(rows, dataset=dataset, agent="rhc", budget=budget, tag=shown)
-    ]
-    return markdown_table(["Data", "Budget", "Variant", *(SCORE_TITLES[name] for name in scores)], body)
+def _ablation(rows: pd.DataFrame, tag: str, datasets: Sequence[str]) -> str:
+    """RHC's runs with `tag`, each below its standard run."""
+    rhc = rows[rows["agent"] == "rhc"]
+    lines = []
+    for dataset, budget, variant in product(datasets, BUDGETS, ("", tag)):
+        seeds = rhc[(rhc["dataset"] == dataset) & (rhc["budget"] == budget) & (rhc["tag"] == variant)]
+        if seeds.empty:
+            continue
+        line = {"Data": dataset, "Budget": f"{budget:g}", "Variant": variant or "standard"}
+        for score in ("earliness", "hamming_loss", "micro_f1"):
+            line[SCORE_TITLES[score]] = score_text(seeds, score)
+        lines.append(line)
+    return to_markdown(pd.DataFrame(lines))
 
 
-def _plot_sweep(rows: Sequence[Row], path: Path) -> None:
-    panels = [(dataset, score) for dataset in TITLES for score in ("earliness", "micro_f1", "instance_auc")]
-    with plots.figure(path, columns=3, rows=2, size=(3.6, 2.8)) as grid:
-        for axes, (dataset, score) in zip(grid, panels, strict=True):
-            points = summarise(rows, dataset=dataset, tag="sweep")
-            means, spreads = (
-                [point.mean(score) for point in points],
-                [point.spread(score) for point in points],
-            )
-            axes.errorbar([point[0].lam for point in points], means, spreads, marker="o", elinewidth=0.6)
-            axes.set_xscale("symlog", linthresh=points[1][0].lam, linscale=0.6)
-            axes.xaxis.set_major_formatter(lambda lam, _: f"{lam:g}")
+def _plot_sweep(sweep: pd.DataFrame, path: Path) -> None:
+    scores = ("earliness", "micro_f1", "instance_auc")
+    smallest_lam = sweep.loc[sweep["lam"] > 0, "lam"].min()
+    with plots.figure(path, columns=len(scores), rows=len(TITLES), size=(3.6, 2.8)) as panels:
+        for axes, (dataset, score) in zip(panels, product(TITLES, scores), strict=True):
+            points = sweep[sweep["dataset"] == dataset].groupby("lam")[score].agg(["mean", "std"])
+            axes.errorbar(points.index, points["mean"], points["std"].fillna(0), marker="o", elinewidth=0.6)
+            axes.set_xscale("symlog", linthresh=smallest_lam, linscale=0.6)  # A log scale with room for λ = 0.
+            axes.xaxis.set_major_formatter("{x:g}")
             axes.set(title=TITLES[dataset], xlabel="λ", ylabel=SCORE_TITLES[score])
 
 
-def _plot_balance(data: dict[str, Dataset], path: Path) -> None:
-    with plots.figure(path, columns=2, size=(5.4, 3.6)) as grid:
-        for axes, (name, series) in zip(grid, data.items(), strict=True):
-            axes.barh(series.label_names, (series.Y == 1).mean(0))
+def _plot_balance(path: Path) -> None:
+    with plots.figure(path, columns=len(TITLES), size=(5.4, 3.6)) as panels:
+        for axes, (name, title) in zip(panels, TITLES.items(), strict=True):
+            data = load(name)
+            axes.barh(data.label_names, (data.Y == 1).mean(axis=0))
             axes.invert_yaxis()
-            axes.set(title=TITLES[name], xlabel="Share of series with the label")
+            axes.set(title=title, xlabel="Share of series with the label")

@@ -6,10 +6,14 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
-from emc_experiments.suites.speed import deployment, scaling, targets
+from emc_experiments.suites.speed import deployment, envs_and_training, scaling
+from emc_experiments.suites.speed.workload import Workload
+
+FULL = Workload()
 
 
-def run(seeds: Sequence[int], workers: int, out: Path) -> str:
+def run(seeds: Sequence[int], workers: int, out: Path, workload: Workload = FULL) -> str:
     """Timing wants the machine to itself, so `workers` is not used."""
-    parts = track([targets, deployment, scaling], "Timing", auto_refresh=False, console=Console(stderr=True))
-    return "\n\n".join(part.report() for part in parts)
+    # A bar that refreshed itself would take time from the calls being timed.
+    parts = track([envs_and_training, deployment, scaling], "Timing", auto_refresh=False, console=Console(stderr=True))
+    return "\n\n".join(part.report(workload) for part in parts)
