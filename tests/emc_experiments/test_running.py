@@ -154,10 +154,11 @@ def test_the_benchmark_and_the_report_say_the_same(folder):
 
 
 def test_names_from_a_users_file_stay_text_in_the_printed_report(folder):
-    lines = [f"{series},{step},{series % 3 + step},{series % 2}" for series in range(30) for step in range(3)]
-    (folder / "_a_.csv").write_text("\n".join(["id,time,<b>x,<i>y", *lines]))
+    lines = [f"{series},{step},{series % 3 + step}" for series in range(30) for step in range(3)]
+    (folder / "_a_.csv").write_text("\n".join(["id,time,<b>x", *lines]))
+    (folder / "labels.csv").write_text("\n".join(["id,<i>y", *(f"{series},{series % 2}" for series in range(30))]))
     (folder / "plan.toml").write_text("""
-        datasets = [{source = "_a_.csv", labels = ["<i>y"]}]
+        datasets = [{source = "_a_.csv", labels = "labels.csv"}]
         agents = ["fixed"]
         models = ["lstm-untrained"]
     """)

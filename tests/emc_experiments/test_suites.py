@@ -60,7 +60,7 @@ def values(rows, score, **fields):
 
 def test_the_paper_suite_puts_each_result_beside_the_published_one(tmp_path, tables_in, drawn):
     report, rows = suite("paper", tmp_path, 2)
-    har = tables_in(report)[0].set_index(["Budget", "Method"])
+    har = tables_in(report)[0].set_index(["Budget", "Method"]).sort_index()
     micro_f1 = values(rows, "micro_f1", dataset="har", agent="e-lstm", budget=0.4)
     assert har.at[("0.4", "E-LSTM"), "Micro-F1"] == f"{micro_f1.mean():.3f} (0.67)"
     assert "of 36 cells" in report
@@ -109,12 +109,12 @@ def test_the_early_suite_pairs_the_further_seeds(tmp_path, tables_in):
     ours = values(rows, "hamming_loss", dataset="extrasensory", model="ensemble", budget=0.4)
     theirs = values(rows, "hamming_loss", dataset="extrasensory", model="forest", budget=0.4)
     (means,) = tables_in(report)
-    line = means.set_index(["Data", "Budget"]).loc["extrasensory, ungrouped", "0.4"]
+    line = means.set_index(["Data", "Budget"]).sort_index().loc["extrasensory, ungrouped", "0.4"]
     assert line["Defaults"].startswith(f"{ours.mean():.3f} at ")
     assert line["Forest baseline"].startswith(f"{theirs.mean():.3f} at ")
 
     report = early.report(to_frame(read_rows(tmp_path / "results.json")), tmp_path, table_seeds=1)
-    line = tables_in(report)[1].set_index(["Data", "Budget"]).loc["extrasensory", "0.4"]
+    line = tables_in(report)[1].query("Data == 'extrasensory' and Budget == '0.4'").squeeze()
     assert line["Hamming loss"].startswith(f"{(ours - theirs)[1:].mean():+.3f} ± ")
 
 

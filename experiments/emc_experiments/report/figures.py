@@ -48,7 +48,7 @@ def figures(section: Section) -> Iterator[tuple[str, bytes]]:
     caption = f"Interquartile means{at} with 95% intervals (blue: within noise of the best), and what each took to fit."
     yield caption, _intervals_and_compute(ranked)
 
-    if len(methods) > 1:
+    if len(methods) > 1 and rows["seed"].nunique() > 1:
         caption = f"How often the row beats the column on the same split{at}. In brackets: within noise."
         yield caption, _improvement(methods[:_MOST_PAIRED_METHODS])
 
