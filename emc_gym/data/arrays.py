@@ -7,27 +7,49 @@ from typing import Any
 
 import numpy as np
 
+from emc_gym.data.series import Series
+
 KEYWORDS = ("X", "Y", "lengths", "horizon", "groups", "label_names", "feature_names")
+_ZIP_SIGNATURE = b"PK\x03\x04"
 
 
 def holds_arrays(path: Path) -> bool:
+    """Is this one of NumPy's files? A zip archive under an unknown suffix is taken for a `.npz`."""
     suffix = path.suffix.lower()
-    return suffix in (".npz", ".npy") or (suffix not in (".xlsx", ".xlsm", ".zip") and path.is_file() and _is_zip(path))
+    if suffix in (".npz", ".npy"):
+        return True
+    if suffix in (".xlsx", ".xlsm", ".zip"):
+        return False
+    return path.is_file() and _is_zip(path)
+
+
+def read_array_series(path: Path, axes: str) -> Series:
+    """The series in a `.npz` or `.npy` file, without any labels. Ids and times are positions, from 0."""
+    arrays = read_arrays(path, axes)
+    series = Series(arrays["X"], lengths=arrays.get("lengths"), feature_names=arrays.get("feature_names"))
+    _, steps = series.places()
+    return Series.from_rows(
+        series.readings,
+        series.lengths,
+        feature_names=series.feature_names,
+        ids=np.arange(len(series)),
+        times=steps - 1.0,
+    )
 
 
 def read_arrays(path: Path, axes: str = "NTM", needed: tuple[str, ...] = ("X",)) -> dict[str, Any]:
     """`Dataset`'s arguments from a `.npz` file. A `.npy` file holds just the first of those `needed`."""
-    single = path.suffix.lower() == ".npy"
+    suffix = ".npy" if path.suffix.lower() == ".npy" else ".npz"
     try:
         with path.open("rb") as stream:
-            arrays = {needed[0]: np.lib.format.read_array(stream)} if single else _read_npz(stream, needed)
+            arrays = {needed[0]: np.lib.format.read_array(stream)} if suffix == ".npy" else _read_npz(stream, needed)
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         if "allow_pickle" in str(error):
             raise ValueError(
                 f"{path}: holds Python objects, which are unsafe to load. Save names and groups with "
                 ".astype(str), and series of unequal length as a padded X with `lengths`."
             ) from None
-        raise ValueError(f"{path}: not a {'.npy' if single else '.npz'} file, or a damaged one ({error}).") from None
+        raise ValueError(f"{path}: not a {suffix} file, or a damaged one ({error}).") from None
     except LookupError as error:
         raise ValueError(f"{path}: {error}") from None
     if axes == "NMT" and np.ndim(arrays["X"]) == 3:
@@ -45,4 +67,4 @@ def _read_npz(stream: Any, needed: tuple[str, ...]) -> dict[str, Any]:
 
 def _is_zip(path: Path) -> bool:
     with path.open("rb") as stream:
-        return stream.read(4) == b"PK\x03\x04"
+        return stream.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE

@@ -30,6 +30,10 @@ _EXTRASENSORY_FEATURES = {
 }
 
 _ICU_HOURS = 48
+_ICU_UNKNOWN = -1
+_YEAR_DAYS = 365
+_LONG_STAY_DAYS = 14
+_SEVERE_SOFA = 10
 _ICU_VARIABLES = (
     "Albumin ALP ALT AST Bilirubin BUN Cholesterol Creatinine DiasABP FiO2 GCS Glucose HCO3 HCT HR K Lactate "
     "Mg MAP MechVent Na NIDiasABP NIMAP NISysABP PaCO2 PaO2 pH Platelets RespRate SaO2 SysABP Temp TroponinI "
@@ -60,15 +64,18 @@ def har(archive: Path) -> Arrays:
 
         def windows(name: str, dtype: type) -> np.ndarray:
             rows = table(f"train/{name}_train", dtype)
-            return rows[: len(rows) // _HAR_WINDOW * _HAR_WINDOW].reshape(-1, _HAR_WINDOW, *rows.shape[1:])
+            n_windows = len(rows) // _HAR_WINDOW
+            return rows[: n_windows * _HAR_WINDOW].reshape(n_windows, _HAR_WINDOW, *rows.shape[1:])
 
-        names, activities = table("features", str)[:, 1], table("activity_labels", str)
+        names = table("features", str)[:, 1]
+        activity_codes, activity_names = table("activity_labels", str).T
+        is_activity = windows("y", int)[:, :, None] == activity_codes.astype(int)
         columns = ["mean" in name or "std" in name for name in names]
         return {
             "X": windows("X", np.float32)[:, :, columns],
-            "Y": (windows("y", int)[:, :, None] == activities[:, 0].astype(int)).any(1).astype(np.uint8),
+            "Y": is_activity.any(axis=1).astype(np.uint8),
             "groups": windows("subject", int)[:, _HAR_WINDOW // 2],
-            "label_names": activities[:, 1],
+            "label_names": activity_names,
             "feature_names": names[columns],
         }
 
@@ -79,18 +86,20 @@ def icu(archive: Path, outcomes: Path) -> Arrays:
     kept = (sofa >= 0) & (days >= 0)
     labels = {
         "in_hospital_death": died == 1,
-        "death_within_365d": (survival >= 0) & (survival <= 365),
-        "stay_over_14d": days > 14,
-        "sofa_ge_10": sofa >= 10,
+        "death_within_365d": (survival >= 0) & (survival <= _YEAR_DAYS),
+        "stay_over_14d": days > _LONG_STAY_DAYS,
+        "sofa_ge_10": sofa >= _SEVERE_SOFA,
     }
     with tarfile.open(archive) as tar:
         stays = {Path(member.name).stem: file.read() for member in tar if (file := tar.extractfile(member))}
     columns = {name: column for column, name in enumerate(_ICU_VARIABLES.split())}
-    sums, counts = np.zeros((2, kept.sum(), _ICU_HOURS, len(columns)))
+    sums = np.zeros((kept.sum(), _ICU_HOURS, len(columns)))
+    counts = np.zeros_like(sums)
     for i, stay in enumerate(record[kept]):
         for time, name, value in csv.reader(stays[str(stay)].decode().splitlines()):
-            if name in columns and float(value) != -1:
-                cell = i, min(int(time.partition(":")[0]), _ICU_HOURS - 1), columns[name]
+            if name in columns and float(value) != _ICU_UNKNOWN:
+                hour = int(time.partition(":")[0])
+                cell = (i, min(hour, _ICU_HOURS - 1), columns[name])  # A reading at 48:00 joins the last hour.
                 sums[cell] += float(value)
                 counts[cell] += 1
     return {

@@ -93,18 +93,20 @@ def data_folder() -> Path:
 
 def public_file(name: str) -> Path:
     """The converted data set, made first if the data folder lacks it."""
-    _show_credit(name)
+    source = PUBLIC[name]
+    _show_credit(source)
     path = data_folder() / f"{name}.npz"
     if not path.exists():
-        arrays = _convert(PUBLIC[name], _download(PUBLIC[name], data_folder() / "downloads" / name))
+        arrays = _convert(source, _download(source, data_folder() / "downloads" / name))
         with atomic(path) as scratch:
             np.savez_compressed(scratch, **arrays)
     return path
 
 
 @cache
-def _show_credit(name: str) -> None:
-    print(PUBLIC[name].credit, file=sys.stderr)
+def _show_credit(source: PublicData) -> None:
+    """Once for each data set in a process."""
+    print(source.credit, file=sys.stderr)
 
 
 def _download(source: PublicData, folder: Path) -> list[Path]:
@@ -116,6 +118,7 @@ def _download(source: PublicData, folder: Path) -> list[Path]:
         try:
             pooch.retrieve(download.url, download.sha256, download.file_name, folder)
         except (OSError, ValueError) as error:
+            # pooch reports a wrong checksum with a plain ValueError.
             cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
             wanted = "; ".join(f"{each.url} as {path}" for each, path in zip(source.downloads, paths, strict=True))
             raise OSError(f"Could not download {download.file_name} ({cause}). Save {wanted}") from error
@@ -125,9 +128,11 @@ def _download(source: PublicData, folder: Path) -> list[Path]:
 def _convert(source: PublicData, paths: list[Path]) -> converters.Arrays:
     try:
         arrays = source.convert(*paths)
-        found = arrays["X"].shape, tuple(arrays["Y"].sum(0).tolist())
-        if found != (source.shape, source.positives):
-            raise ValueError(f"expected shape and label counts {source.shape, source.positives}, got {found}")
+        positives = tuple(arrays["Y"].sum(axis=0).tolist())
+        found = (arrays["X"].shape, positives)
+        expected = (source.shape, source.positives)
+        if found != expected:
+            raise ValueError(f"expected shape and label counts {expected}, got {found}")
     except (ValueError, LookupError, EOFError, zipfile.BadZipFile, tarfile.TarError, zlib.error) as error:
         raise ValueError(
             f"The files in {paths[0].parent} are not the published ones ({error}). Delete them to download them again."

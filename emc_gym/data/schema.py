@@ -46,6 +46,8 @@ class Schema:
         if self.window is not None:
             whole_number(self.window, "window")
         if self.step is not None and self.average > 1:
-            raise ValueError("--step averages by time and --average by rows; give one of them.")
+            raise OptionError(
+                Option("step"), " averages by time and ", Option("average"), " by rows; give one of them."
+            )
         if self.origin and self.step is None:
-            raise ValueError("--origin says where the first --step begins; give --step too.")
+            raise OptionError(Option("origin"), " says where the first step begins; give ", Option("step"), " too.")

@@ -9,15 +9,23 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from emc_experiments.options import BENCHMARK, FITTING, PRICES, READING, SPELLING, add, count, flag, given
+from emc_experiments.options import BENCHMARK, FITTING, PRICES, READING, SPELLING, add, as_flag, count, flag, given
 
 SUITES = ("paper", "algorithms", "early", "libraries", "guarantee", "leaderboard", "chains", "speed", "files")
 _FILES = "CSV, TSV, gzip, Parquet or xlsx files, a folder of them, or a .npz or .npy file"
+_NOT_CSV = (".xlsx", ".xls", ".parquet", ".gz", ".tsv", ".json")
+_ALL_CORES = -1
+
+# Exit statuses. The last two are the shell's for SIGINT and SIGPIPE.
+_FAILED = 1
+_WRONG_ARGUMENT = 2
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+        self.exit(_WRONG_ARGUMENT, f"{self.prog}: {message} (see {self.prog} --help)\n")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,7 +70,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def _prices(options: argparse.Namespace) -> dict[str, Any]:
     prices = given(options, PRICES)
-    return prices | {name: each[0] for name, each in prices.items() if name != "delay" and len(each) == 1}
+    for name in ("miss", "false_alarm"):
+        if name in prices and len(prices[name]) == 1:  # One price holds for every label.
+            prices[name] = prices[name][0]
+    return prices
 
 
 def _check_out(out: Path, inputs: Sequence[Any]) -> None:
@@ -86,7 +97,7 @@ def _train(options: argparse.Namespace) -> None:
 def _predict(options: argparse.Namespace) -> None:
     out = None if options.out == Path("-") else options.out
     if out is not None:
-        if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz", ".tsv", ".json"):
+        if out.suffix.lower() in _NOT_CSV:
             raise ValueError(f"The decisions are written as CSV, so --out cannot be a {out.suffix} file.")
         _check_out(out, [options.model, *options.readings])
 
@@ -96,7 +107,9 @@ def _predict(options: argparse.Namespace) -> None:
 
 
 def _benchmark(options: argparse.Namespace) -> None:
-    own = [*given(options, BENCHMARK | PRICES | READING), *(["config"] if options.suite and options.config else [])]
+    own = list(given(options, BENCHMARK | PRICES | READING))
+    if options.suite and options.config:
+        own.append("config")
     if own and (options.suite or options.config):
         kind = "suite" if options.suite else "file"
         options.parser.error(f"a {kind} sets its own {flag(own[0])}; leave out one or the other")
@@ -107,18 +120,25 @@ def _benchmark(options: argparse.Namespace) -> None:
     from emc_experiments.benchmark import plan, running
 
     if options.suite:
-        running.run_suite(options.suite, options.seeds, options.out, options.jobs or -1, options.scheduler)
+        running.run_suite(options.suite, options.seeds, options.out, options.jobs or _ALL_CORES, options.scheduler)
     else:
         runs = plan.read_plan(options.config) if options.config else [_run_of_flags(options)]
         running.run_plan(runs, options.seeds, options.out, options.jobs or 1, options.scheduler)
 
 
 def _run_of_flags(options: argparse.Namespace) -> dict[str, Any]:
-    files = options.dataset or ["evidence"]
-    several = len(files) == 1 and not Path(files[0]).expanduser().exists()
-    sources = [[name.strip()] for name in files[0].split(",")] if several else [files]
-    run = {"agents": options.agents, "models": options.model, "budgets": options.budget, "costs": [_prices(options)]}
-    run["datasets"] = [{"source": source} | given(options, READING) for source in sources]
+    given_sources = options.dataset or ["evidence"]
+    if len(given_sources) == 1 and not Path(given_sources[0]).expanduser().exists():
+        sources = [[name.strip()] for name in given_sources[0].split(",")]  # Names of several data sets.
+    else:
+        sources = [given_sources]  # The files of one.
+    run = {
+        "agents": options.agents,
+        "models": options.model,
+        "budgets": options.budget,
+        "costs": [_prices(options)],
+        "datasets": [{"source": source} | given(options, READING) for source in sources],
+    }
     return {key: value for key, value in run.items() if value} | {"grouped": not options.ungrouped}
 
 
@@ -126,6 +146,14 @@ def _report(options: argparse.Namespace) -> None:
     from emc_experiments.report import write_report
 
     print(f"{write_report(options.folder)}\n\nThe page is {options.folder / 'report.html'}")
+
+
+def _message(error: Exception) -> str:
+    """On one line, with flags in place of the library's keywords."""
+    from emc_gym.data.errors import OptionError
+
+    text = error.message(as_flag) if isinstance(error, OptionError) else str(error)
+    return " ".join(text.splitlines()) or "out of memory"  # A MemoryError has no message.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -136,11 +164,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.run(options)
     except BrokenPipeError:  # The reader has left, as `head` does. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _BROKEN_PIPE
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        print(f"emc-gym: {' '.join(str(error).splitlines()) or 'out of memory'}", file=sys.stderr)
-        return 1
+        print(f"emc-gym: {_message(error)}", file=sys.stderr)
+        return _FAILED
     except KeyboardInterrupt as interruption:
         print(f"emc-gym: interrupted{interruption}", file=sys.stderr)
-        return 130
+        return _INTERRUPTED
     return 0

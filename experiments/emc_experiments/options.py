@@ -1,8 +1,12 @@
 """The options of the `emc-gym` command. Nothing heavy is imported here, so that help comes at once."""
 
 import argparse
+import shlex
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from emc_gym.data.errors import Option
 
 Options = dict[str, Any]
 
@@ -21,7 +25,8 @@ def count(text: str) -> int:
     return int(text)
 
 
-_COLUMN, _NUMBER = {"metavar": "COLUMN"}, {"type": count, "metavar": "N"}
+_COLUMN = {"metavar": "COLUMN"}
+_NUMBER = {"type": count, "metavar": "N"}
 _NAMES = {"type": listed(str), "action": "extend", "metavar": "A,B"}
 _FLAG = {"action": "store_true", "default": None}
 
@@ -80,6 +85,15 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+def as_flag(option: "Option") -> str:
+    """An option in a message of the library, as it is typed in a shell. A keyword that has no flag stays as it is."""
+    if option.name not in READING:
+        return str(option)
+    if option.value is None:
+        return flag(option.name)
+    return f"{flag(option.name)} {shlex.quote(str(option.value))}"
+
+
 def add(parser: argparse.ArgumentParser, title: str, options: Options) -> None:
     group = parser.add_argument_group(title)
     for name, settings in options.items():
@@ -87,4 +101,5 @@ def add(parser: argparse.ArgumentParser, title: str, options: Options) -> None:
 
 
 def given(parsed: argparse.Namespace, options: Options) -> dict[str, Any]:
-    return {name: value for name in options if (value := getattr(parsed, name)) is not None}
+    """Those of the `options` that the user gave, with their values."""
+    return {name: getattr(parsed, name) for name in options if getattr(parsed, name) is not None}

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +18,7 @@ from sklearn.metrics import hamming_loss
 from emc_agents import EarlyClassifier
 from emc_agents.estimator import inputs
 from emc_experiments.cli import main
-from emc_experiments.commands import deciding
-from emc_gym import load, storage
+from emc_gym import load
 
 CHEAP = ["--agent", "threshold", "--model", "forest", "--budget", "0.5"]
 START = pd.Timestamp("2024-01-31 22:10")
@@ -69,7 +70,7 @@ def trained(tmp_path_factory):
         reshape(readings).to_csv(files.old, index=False)
         labels[::-1].to_csv(files.labels, index=False)
         files.table.to_csv(files.new, index=False)
-        files.options = options + ["--labels", files.labels] * (shape != "windows")
+        files.options = options if shape == "windows" else [*options, "--labels", files.labels]
         assert run("train", files.old, *files.options, *CHEAP, "--out", files.model) == 0
     return found
 
@@ -98,7 +99,52 @@ def test_train_says_what_it_understood_and_scores_series_that_it_never_saw(train
     fitted, held_out = load(files.old, labels=files.labels).divide([0.8])
     expected = EarlyClassifier("threshold", model="forest", budget=0.5).fit(fitted).decide(held_out)
     assert f"| {expected.earliness:.3f}     | {hamming_loss(held_out.Y, expected.labels):.3f} " in report
-    assert "| Fixed step " in report
+    steps = range(1, 7)
+    gaps = [abs(np.minimum(held_out.lengths, step).mean() / 6 - expected.earliness) for step in steps]
+    assert f"| Fixed step {steps[np.argmin(gaps)]} " in report
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_train_fits_on_two_groups_however_unequal_they_are(trained, tmp_path, capsys, seed):
+    labels = simulated(60, 0)[1].assign(site=["large"] * 48 + ["b", "c"] * 6)
+    labels.to_csv(tmp_path / "labels.csv", index=False)
+    options = ["--labels", tmp_path / "labels.csv", "--group", "site", "--seed", seed, *CHEAP]
+    assert run("train", trained["wide"].old, *options, "--out", tmp_path / "m") == 0
+    counts = re.findall(r"(?:Fitting|Scores) on (\d+)", capsys.readouterr().out)
+    assert counts in (["54", "6"], ["12", "48"])
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "keywords", "flags"),
+    [
+        ("id,time,variable,value,label\n7,1,hr,1,1", {}, "step='1h', say", "--step 1h, say"),
+        ("id,time,x,label\n7,1,1,2", {}, "see label_columns=.", "see --label-columns."),
+        ("id,time,x,label\n7,1,1,1", {"origin": "zero"}, "give step= too", "give --step too"),
+        ("id,time,x,label\n7,01/02/2024,1,1", {}, "Pass dates='day-first' or", "Pass --dates day-first or"),
+        (
+            "id,time,the item,step=,label\n7,1,hr,60,1\n7,2,temp,37,1",
+            {},
+            "variable='the item' and value='step='; if not, ignore='the item'.",
+            "--variable 'the item' and --value step=; if not, --ignore 'the item'.",
+        ),
+        (
+            "id,time,ignore=,label\n7,1,1,1\n7,2,step='1h',1",
+            {},
+            """'ignore=': "step='1h'" is not a number. Correct it; or, for a variable, see missing= and ignore=.""",
+            """'ignore=': "step='1h'" is not a number. Correct it; or, for a variable, see --missing and --ignore.""",
+        ),
+    ],
+)
+def test_options_are_keywords_in_python_and_flags_in_the_command(tmp_path, capsys, content, options, keywords, flags):
+    path = tmp_path / "window=3.csv"
+    path.write_text(content)
+    with pytest.raises(ValueError, match=re.escape(keywords)):
+        load(path, **options)
+    arguments = [f"--{name}={value}" for name, value in options.items()]
+    assert run("train", path, *arguments, "--out", tmp_path / "m") == 1
+    message = capsys.readouterr().err
+    assert flags in message
+    assert options or str(path) in message
 
 
 def test_a_file_gives_the_classifiers_decisions_with_their_times(trained, predict, tmp_path):
@@ -120,8 +166,7 @@ def test_a_file_gives_the_classifiers_decisions_with_their_times(trained, predic
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_pipe_decides_as_an_ongoing_file_does_and_never_changes_its_mind(trained, predict, shape, monkeypatch):
-    monkeypatch.setattr(deciding, "_STREAM_ROWS", 4)
+def test_a_pipe_decides_as_an_ongoing_file_does_and_never_changes_its_mind(trained, predict, shape):
     files = trained[shape]
     text = files.new.read_text()
     piped, ended = predict(files.model, text)[0], predict(files.model, files.new)[0]
@@ -131,6 +176,15 @@ def test_a_pipe_decides_as_an_ongoing_file_does_and_never_changes_its_mind(train
     assert all(row[2] for row in ended)
     early = predict(files.model, text[: text.index("\n", len(text) // 2)])[0]
     assert all(row in ended for row in piped + early if row[2])
+
+
+def test_a_pipe_follows_hundreds_of_series_that_come_and_go(trained, predict, tmp_path):
+    readings = simulated(700, 2)[0]
+    all_at_once = readings.assign(id="a" + readings["id"]).iloc[np.argsort(readings.groupby("id").cumcount())]
+    pd.concat([all_at_once, readings]).to_csv(tmp_path / "new.csv", index=False)
+    piped = predict(trained["wide"].model, (tmp_path / "new.csv").read_text())[0]
+    assert len(piped) == 2 * 1400
+    assert piped == predict(trained["wide"].model, tmp_path / "new.csv", "--ongoing")[0]
 
 
 def test_a_binned_decision_uses_nothing_from_its_time_on(trained, predict, tmp_path):
@@ -202,7 +256,7 @@ def test_a_failure_leaves_the_earlier_model_and_the_inputs(trained, tmp_path, mo
 
     files, model = trained["wide"], tmp_path / "model.emc"
     model.write_text("earlier")
-    monkeypatch.setattr(storage._Writer, "encode", disk_full)
+    monkeypatch.setattr(os, "fsync", disk_full)
     for out, message in ((model, "No space left"), (files.labels, "is an input"), (tmp_path, "is a folder")):
         assert run("train", files.old, *files.options, *CHEAP, "--out", out) == 1
         (line,) = capsys.readouterr().err.splitlines()
@@ -218,6 +272,7 @@ def test_arrays_keep_their_axis_order_from_training(tmp_path, predict):
     options = ["--labels", tmp_path / "y.npy", "--axes", "NMT", *CHEAP]
     assert run("train", tmp_path / "x.npy", *options, "--out", tmp_path / "m") == 0
     rows = sorted(predict(tmp_path / "m", tmp_path / "x.npy")[0], key=lambda row: int(row[0]))
+    assert [(int(row[0]), int(row[5])) for row in rows] == [(i, int(row[4]) - 1) for i, row in enumerate(rows)]
     assert [row[3] for row in rows] == [f"{p:.4f}" for p in EarlyClassifier.load(tmp_path / "m").predict_proba(X)[:, 0]]
 
 

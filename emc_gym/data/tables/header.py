@@ -5,13 +5,28 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from emc_gym.data.errors import Option, OptionError
 from emc_gym.data.matching import key, listing
 
 _TOP_ROWS = 100
 _DATA_ROWS = 8  # After this many rows of numbers, no header will come. A pipe should not wait for one.
+_SURE_MATCHES = 2  # A title may hold one column's name by chance, but hardly two.
+_NAMES_SHOWN = 5
+_STARTS_AS_NUMBER = re.compile(r"\s*-?\d")
+
+
+class NoHeaderError(OptionError):
+    """No row names any of the wanted columns."""
+
+    @property
+    def problem(self) -> str:
+        """The message without its advice, for a caller that knows better advice."""
+        return self.args[0]
 
 
 class Header(NamedTuple):
+    """`row` counts from 1, and `matches` is how many of the wanted columns are among the `names`."""
+
     row: int
     names: list[str]
     separator: str
@@ -20,14 +35,13 @@ class Header(NamedTuple):
     def check(self, source: str, wanted: Sequence[str]) -> None:
         if not any(self.names):
             raise ValueError(f"{source} is empty.")
-        if not self.matches:
-            advice = (
-                "Name yours with --id and --time." if wanted[1:] else "Labels are joined by --id, never by position."
-            )
-            if source == "stdin":
-                advice = "To follow a file from its header on, use tail -n +1 -f."
-            keys = " or ".join(map(repr, wanted[:2]))
-            raise ValueError(f"{source} has no header with a column {keys}; found {listing(self.names, 5)}. {advice}")
+        if self.matches:
+            return
+        expected = " or ".join(map(repr, wanted[:_SURE_MATCHES]))
+        problem = f"{source} has no header with a column {expected}; found {listing(self.names, _NAMES_SHOWN)}."
+        if len(wanted) == 1:  # Only a table of labels is known by its ids alone.
+            raise NoHeaderError(problem, " Labels are joined by ", Option("id"), ", never by position.")
+        raise NoHeaderError(problem, " Name yours with ", Option("id"), " and ", Option("time"), ".")
 
 
 def find_header(rows: Iterable[dict[str, list[str]]], wanted: Sequence[str]) -> Header:
@@ -35,12 +49,26 @@ def find_header(rows: Iterable[dict[str, list[str]]], wanted: Sequence[str]) -> 
 
     Each row comes as its cells under each separator that the file may have.
     """
-    keys, best, data_rows = set(map(key, wanted)), Header(0, [], "", 0), 0
+    keys = set(map(key, wanted))
+    best = Header(row=0, names=[], separator="", matches=0)
+    data_rows = 0
     for number, splits in enumerate(islice(rows, _TOP_ROWS), 1):
         for separator, cells in splits.items():
-            header = Header(number, [cell.strip() for cell in cells], separator, len(keys & set(map(key, cells))))
-            best = max(best, header, key=lambda header: (header.matches, sum(map(bool, header.names))))
-        data_rows += any(sum(bool(re.match(r"\s*-?\d", cell)) for cell in cells) > 1 for cells in splits.values())
-        if best.matches >= min(2, len(keys)) or data_rows == _DATA_ROWS:
+            names = [cell.strip() for cell in cells]
+            matches = len(keys & set(map(key, names)))
+            best = max(best, Header(number, names, separator, matches), key=_merit)
+        if any(map(_looks_like_data, splits.values())):
+            data_rows += 1
+        if best.matches >= min(_SURE_MATCHES, len(keys)) or data_rows == _DATA_ROWS:
             break
     return best
+
+
+def _merit(header: Header) -> tuple[int, int]:
+    """More wanted names win, and then more names of any kind."""
+    return header.matches, len([name for name in header.names if name])
+
+
+def _looks_like_data(cells: list[str]) -> bool:
+    numbers = [cell for cell in cells if _STARTS_AS_NUMBER.match(cell)]
+    return len(numbers) > 1

@@ -1,52 +1,68 @@
-"""Labels and groups, joined to their series by id."""
+"""Labels and groups, joined to their series by id. An id's code is its position among the readings' ids."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from emc_gym.data.matching import listing
+from emc_gym.data.errors import Option
+from emc_gym.data.matching import ABSENT, listing
+from emc_gym.data.tables.cutting import Segments
 from emc_gym.data.tables.labels import Labels
-from emc_gym.data.tables.rows import Rows
-from emc_gym.data.tables.steps import Cut
-from emc_gym.data.tables.table import Table
+from emc_gym.data.tables.parsing import ParsedRows
+from emc_gym.data.tables.table import RawTable
+from emc_gym.data.tables.timeline import Timeline
+
+_IDS_SHOWN = 3
 
 
-def join(table: Table, column: str, rows: Rows) -> np.ndarray:
-    """For each row of a table of labels, its id's place in `rows.ids`, or −1. Every series must have a row."""
-    table.require([column], "Labels are joined by id, never by position.")
-    theirs, codes = table.required_texts(column, "an id")
-    place = {name: i for i, name in enumerate(rows.ids)}
-    places = np.array([place.get(name, -1) for name in theirs])
-    if len(absent := np.flatnonzero(~np.isin(np.arange(len(rows.ids)), places))):
-        spare = f", which instead has {listing(np.array(theirs)[places < 0], 3)}" if places.min() < 0 else ""
-        raise ValueError(
-            f"{rows.place(np.argmax(rows.owner == absent[0]))}: series {listing((rows.ids[i] for i in absent), 3)} "
-            f"without labels in {table.source}{spare}. Add a row for each, blank if unknown."
-        )
-    return places[codes]
+def join(table: RawTable, column: str, rows: ParsedRows) -> np.ndarray:
+    """For each row of a table of labels, its id's code, or `ABSENT`. Every series must have a row."""
+    table.require([column], " Labels are joined by id, never by position.")
+    labelled_ids, codes = table.required_categories(column, "an id")
+    code_of = {name: code for code, name in enumerate(rows.ids)}
+    labelled = set(labelled_ids)
+    unlabelled = [name for name in rows.ids if name not in labelled]
+    if unlabelled:
+        first_row = np.argmax(rows.id_codes == code_of[unlabelled[0]])
+        problem = f"{rows.locate(first_row)}: series {listing(unlabelled, _IDS_SHOWN)} without labels in {table.source}"
+        spare = [name for name in labelled_ids if name not in code_of]
+        if spare:
+            problem += f", which instead has {listing(spare, _IDS_SHOWN)}"
+        raise ValueError(f"{problem}. Add a row for each, blank if unknown.")
+    return np.array([code_of.get(name, ABSENT) for name in labelled_ids])[codes]
 
 
-def labels_by_id(table: Table, labels: Labels, owner: np.ndarray, ids: Sequence[str]) -> np.ndarray:
+def labels_by_id(table: RawTable, labels: Labels, id_codes: np.ndarray, ids: Sequence[str]) -> np.ndarray:
     """`[ids, L]`. Lists of names in several rows add up, but a yes and a no contradict each other."""
-    Y = np.full((len(ids) + 1, len(labels.names)), np.nan, np.float32)  # The last is for rows whose owner is −1.
-    for values, agreed, column in zip(labels.values.T, Y.T, labels.columns, strict=True):
-        agreed[owner[values == 0]] = 0
-        agreed[owner[values == 1]] = 1
-        if column and (bad := (values < agreed[owner]) & (owner >= 0)).any():
-            name = ids[owner[bad.argmax()]]
-            table.refuse(column, bad, f"contradicts another row of id {name!r}. Labels that change need a --window.")
-    return Y[:-1]
+    Y = np.full((len(ids), len(labels.names)), np.nan, np.float32)
+    used = id_codes != ABSENT
+    for label, column in enumerate(labels.columns):
+        says_no = used & (labels.values[:, label] == 0)
+        says_yes = used & (labels.values[:, label] == 1)
+        Y[id_codes[says_no], label] = 0
+        Y[id_codes[says_yes], label] = 1
+        overruled = says_no & (Y[id_codes, label] == 1)
+        if column is not None and overruled.any():
+            problem = f"contradicts another row of id {ids[id_codes[overruled.argmax()]]!r}."
+            table.refuse(column, overruled, problem, " Labels that change need a ", Option("window"), ".")
+    return Y
 
 
-def labels_by_window(Y: np.ndarray, rows: Rows, cut: Cut) -> np.ndarray:
+def labels_by_window(Y: np.ndarray, rows: ParsedRows, timeline: Timeline, windows: Segments) -> np.ndarray:
     """From `Y` for each of `rows`: yes if any of a window's rows says so, and unknown if none says anything."""
-    return np.fmax.reduceat(Y[np.searchsorted(rows.addresses, cut.line.rows.addresses)], cut.heads)
+    in_timeline_order = Y[np.searchsorted(rows.addresses, timeline.rows.addresses)]
+    return np.fmax.reduceat(in_timeline_order, windows.first_rows)
 
 
-def groups_by_id(table: Table, column: str, owner: np.ndarray, ids: Sequence[str]) -> np.ndarray:
-    names, codes = table.required_texts(column, "a group")
-    groups = np.zeros(len(ids) + 1, codes.dtype)
-    groups[owner[::-1]] = codes[::-1]
-    if (bad := (groups[owner] != codes) & (owner >= 0)).any():
-        table.refuse(column, bad, f"is a second group for id {ids[owner[bad.argmax()]]!r}; an id can have only one.")
-    return np.array(names)[groups[:-1]]
+def groups_by_id(table: RawTable, column: str, id_codes: np.ndarray, ids: Sequence[str]) -> np.ndarray:
+    """Each id's group, on which all of its rows must agree."""
+    names, group_codes = table.required_categories(column, "a group")
+    used = id_codes != ABSENT
+    present, first_rows = np.unique(id_codes[used], return_index=True)
+    groups = np.zeros(len(ids), group_codes.dtype)
+    groups[present] = group_codes[used][first_rows]
+    differing = used & (group_codes != groups[id_codes])
+    if differing.any():
+        name = ids[id_codes[differing.argmax()]]
+        table.refuse(column, differing, f"is a second group for id {name!r}; an id can have only one.")
+    return np.array(names)[groups]

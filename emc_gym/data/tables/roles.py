@@ -1,18 +1,22 @@
 """Which columns of a training table are variables and which are labels, and why the others are neither."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
+from emc_gym.data.errors import MessagePart, Option, OptionError
 from emc_gym.data.matching import key, listing
-from emc_gym.data.tables.labels import LABEL_PREFIX, holds_names
+from emc_gym.data.tables.labels import LABEL_PREFIX, distinct_names, holds_names
 from emc_gym.data.tables.numbers import NO, NOT_MEASURED, YES
-from emc_gym.data.tables.table import Table, picked_by
+from emc_gym.data.tables.table import RawTable
 
-_ID = re.compile(
+_ID_NAME = re.compile(
     r"(?i:(.*[\W_])?id|id[\W_].*|(record|patient|subject)id|subject|group|index|unnamed: \d+)|.*[a-z]I[dD]"
 )
-_NUMBER = re.compile(r"\W*\d")
-_LABEL = re.compile(r"labels?([\W_].*)?", re.IGNORECASE)
+_LABEL_NAME = re.compile(r"labels?([\W_].*)?", re.IGNORECASE)
+_TIME_NAMES = ("time", "timestamp", "date", "datetime")
+_STARTS_AS_NUMBER = re.compile(r"\W*\d")
+_SAMPLED_CELLS = 20
 
 
 class Roles:
@@ -20,73 +24,98 @@ class Roles:
 
     def __init__(self, ids: Sequence[str], time: str, ignore: Sequence[str]) -> None:
         self.left_out: list[str] = []
-        self._label_columns: list[str] = []
-        self._ids, self._time, self._ignore = set(map(key, ids)), time, ignore
+        self._id_keys = set(map(key, ids))
+        self._time = time
+        self._ignore = ignore
+        self._labels_among_readings: list[str] = []
 
-    def labels(self, table: Table, chosen: Sequence[str], own_table: bool) -> list[str]:
+    def labels(self, table: RawTable, chosen: Sequence[str], own_table: bool) -> list[str]:
         """In a table of their own, every column that can be; among the readings, those named `label` or `label:…`."""
-        names = self._free(table)
+        names = self._free_columns(table)
         if chosen:
-            names = picked_by(chosen, names, "--label-columns")
-        elif not own_table:
+            names = _matching(chosen, names, "label_columns")
+        elif own_table:
+            names = self._leave_out(names, {name: "an id" for name in names if _ID_NAME.fullmatch(name)})
+            if len(names) > 1:
+                # Beside other columns, one of words is a remark unless its name says otherwise.
+                remarks = [name for name in names if not _LABEL_NAME.fullmatch(name) and holds_names(table, name)]
+                names = self._leave_out(names, dict.fromkeys(remarks, "text"))
+        else:
             names = [name for name in names if LABEL_PREFIX.match(name) or key(name) in ("label", "labels")]
-        elif len(names := self._sift(names, lambda name: "an id" if _ID.fullmatch(name) else "")) > 1:
-            # Beside other columns, one of words is a remark unless its name says otherwise.
-            names = self._sift(names, lambda name: "text" * (not _LABEL.fullmatch(name) and holds_names(table, name)))
         if not names:
-            advice = "Name their columns with --label-columns" + ", or give a table of --labels" * (not own_table)
-            raise ValueError(f"Found no labels in {table.source}, among {listing(table.names)}. {advice}.")
-        self._label_columns = [] if own_table else names
+            advice: list[MessagePart] = [" Name their columns with ", Option("label_columns")]
+            if not own_table:
+                advice += [", or give a table of ", Option("labels")]
+            raise OptionError(f"Found no labels in {table.source}, among {listing(table.names)}.", *advice, ".")
+        if not own_table:
+            self._labels_among_readings = names
         return names
 
     def variables(
-        self, table: Table, event_column: str | None, chosen: Sequence[str], labels: Sequence[str]
+        self, table: RawTable, event_column: str | None, chosen: Sequence[str], labels: Sequence[str]
     ) -> list[str]:
         """Columns, or the names in an event log. None of the `labels` can be chosen."""
-        names = _event_names(table, event_column) if event_column else self._free(table)
-        ignored = picked_by(self._ignore, [*names, *table.names], "--ignore")
-        names = [name for name in names if name not in {*ignored, *self._label_columns}]
+        names = distinct_names(table.categories(event_column).texts) if event_column else self._free_columns(table)
+        ignored = _matching(self._ignore, [*names, *table.names], "ignore")
+        taken = {*ignored, *self._labels_among_readings}
+        names = [name for name in names if name not in taken]
+        if chosen:
+            names = _matching(chosen, names, "variables")
+
         label_keys = set(map(key, labels))
-
-        def reason(name: str) -> str:
-            if key(name) in self._ids or (not chosen and _ID.fullmatch(name)):
-                return "an id"
-            if not chosen and key(name) in ("time", "timestamp", "date", "datetime"):
-                return "a time"
-            if key(name) in label_keys or _LABEL.fullmatch(name):
-                return "a label"
-            return "text" if not (chosen or event_column or _holds_numbers(table, name)) else ""
-
-        found = self._sift(picked_by(chosen, names, "--variables") if chosen else names, reason)
+        guessing = not chosen
+        reasons = {}
+        for name in names:
+            if key(name) in self._id_keys or (guessing and _ID_NAME.fullmatch(name)):
+                reasons[name] = "an id"
+            elif guessing and key(name) in _TIME_NAMES:
+                reasons[name] = "a time"
+            elif key(name) in label_keys or _LABEL_NAME.fullmatch(name):
+                reasons[name] = "a label"
+            elif guessing and not event_column and not _holds_numbers(table, name):
+                reasons[name] = "text"
+        found = self._leave_out(names, reasons)
         if not found:
             raise ValueError(f"{table.source} has no variable. Left out: {listing(self.left_out)}.")
-        if len(found) == 1 and not chosen:  # Read as a wide table, a log would have its variables mixed into one.
-            for name in (name for name in names if reason(name) == "text"):
-                if len(texts := table.distinct(name)[0]) > 1 and texts[0]:
-                    raise ValueError(
-                        f"{table.source} may be an event log. If so, pass --variable {name!r} --value {found[0]!r}; "
-                        f"if not, --ignore {name!r}."
-                    )
+        if len(found) == 1:
+            _check_not_event_log(table, [name for name in reasons if reasons[name] == "text"], found[0])
         return found
 
-    def _free(self, table: Table) -> list[str]:
+    def _free_columns(self, table: RawTable) -> list[str]:
         time = table.find(self._time)
-        return [name for name in table.names if name and name != time and key(name) not in self._ids]
+        return [name for name in table.names if name and name != time and key(name) not in self._id_keys]
 
-    def _sift(self, names: Sequence[str], reason: Callable[[str], str]) -> list[str]:
-        reasons = {name: reason(name) for name in names}
-        self.left_out += [f"{name} ({why})" for name, why in reasons.items() if why]
-        return [name for name, why in reasons.items() if not why]
-
-
-def _event_names(table: Table, column: str) -> list[str]:
-    spellings = sorted(table.distinct(column)[0], reverse=True)
-    return sorted({key(name): name for name in spellings}.values(), key=key)
+    def _leave_out(self, names: Sequence[str], reasons: dict[str, str]) -> list[str]:
+        """The names against which there is no reason. The others are noted."""
+        self.left_out += [f"{name} ({reason})" for name, reason in reasons.items()]
+        return [name for name in dict.fromkeys(names) if name not in reasons]
 
 
-def _holds_numbers(table: Table, name: str) -> bool:
+def _matching(patterns: Sequence[str], names: Sequence[str], option: str) -> list[str]:
+    """The `names` that an option's patterns pick, in the patterns' order. `*` stands for any text."""
+    picked = []
+    for pattern in patterns:
+        wildcard = key(pattern).replace("[", "[[]").replace("?", "[?]")  # Only * is special.
+        found = [pattern] if pattern in names else [name for name in names if fnmatchcase(key(name), wildcard)]
+        if not found:
+            raise OptionError(Option(option), f" names {pattern!r}, but there are only {listing(names)}.")
+        picked += found
+    return list(dict.fromkeys(picked))
+
+
+def _holds_numbers(table: RawTable, name: str) -> bool:
     """False only for words throughout. A column with any number is read as numbers, and its words are reported."""
-    if any(_NUMBER.match(text) for text in table.sample(name, 20).to_pylist()):
+    if any(map(_STARTS_AS_NUMBER.match, table.sample(name, _SAMPLED_CELLS).to_pylist())):
         return True
-    texts = [text.casefold() for text in table.distinct(name)[0]]
-    return any(map(_NUMBER.match, texts)) or set(texts) <= {*NOT_MEASURED, *YES, *NO}
+    texts = {text.casefold() for text in table.categories(name).texts}
+    return any(map(_STARTS_AS_NUMBER.match, texts)) or texts <= {*NOT_MEASURED, *YES, *NO}
+
+
+def _check_not_event_log(table: RawTable, text_columns: Sequence[str], only_variable: str) -> None:
+    """Read as a wide table, a log would have all its variables mixed into one."""
+    for name in text_columns:
+        texts = table.categories(name).texts
+        if len(texts) > 1 and "" not in texts:
+            if_so = (" If so, pass ", Option("variable", name), " and ", Option("value", only_variable))
+            if_not = ("; if not, ", Option("ignore", name), ".")
+            raise OptionError(f"{table.source} may be an event log.", *if_so, *if_not)

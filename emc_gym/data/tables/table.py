@@ -3,30 +3,18 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
-from typing import NoReturn, Self
+from functools import cached_property
+from typing import NamedTuple, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from emc_gym.data.errors import MessagePart, OptionError
 from emc_gym.data.matching import key, listing
-from emc_gym.data.tables.threads import convert
 
-_FEW_TEXTS = 4
-
-
-def picked_by(patterns: Sequence[str], names: Sequence[str], option: str) -> list[str]:
-    """The `names` that the patterns pick, in the patterns' order. `*` stands for any text."""
-    picked = []
-    for pattern in patterns:
-        wildcard = key(pattern).replace("[", "[[]").replace("?", "[?]")
-        found = [pattern] if pattern in names else [name for name in names if fnmatchcase(key(name), wildcard)]
-        if not found:
-            raise ValueError(f"{option} names {pattern!r}, but there are only {listing(names)}.")
-        picked += found
-    return list(dict.fromkeys(picked))
+_SAMPLED_ROWS = 50_000
+_CHARACTERS_SHOWN = 60
 
 
 def is_text(cells: pa.ChunkedArray) -> bool:
@@ -41,147 +29,158 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
 
 
-def sort_texts(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """The different texts, with `s2` before `s10`, and the place of each of `texts` among them."""
-    different = pc.unique(texts)
-    number = pc.utf8_ltrim(pc.replace_substring_regex(different, r"(?s)^.*\D", ""), "0")
-    stem = pc.utf8_rtrim(different, "0123456789")
-    parts = pa.table([stem, pc.utf8_length(number), number, pc.utf8_length(different)], list("abcd"))
-    different = different.take(pc.sort_indices(parts, [(name, "ascending") for name in parts.column_names]))
-    return different, pc.index_in(texts, different)
+def text_columns(rows: Sequence[Sequence[str]], width: int) -> list[pa.ChunkedArray]:
+    """The columns of rows of text, with null for an empty cell."""
+    return [pa.chunked_array([[row[position] or None for row in rows]], pa.string()) for position in range(width)]
 
 
-@lru_cache(maxsize=64)
-def _sort_few(cells: tuple[str | None, ...]) -> tuple[pa.Array, pa.Array]:
-    """Label columns hold the same few texts, over and over."""
-    return sort_texts(as_text(pa.array(cells, pa.string())))
+class Categories(NamedTuple):
+    """The different `texts` of a column, and for each row the position of its own among them."""
 
-
-def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.ascii_is_space(cells).fill_null(True) if is_text(cells) else cells.is_null()
+    texts: list[str]
+    codes: np.ndarray
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """One file, or one block of a pipe. `rows` holds the row numbers that a spreadsheet would show."""
+    """One file, or one batch of a pipe's rows. `row_numbers` are those that a spreadsheet would show."""
 
     source: str
     names: list[str]
     columns: list[pa.ChunkedArray]
-    rows: np.ndarray
+    row_numbers: np.ndarray
     separator: str = ""
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, columns=[cells[rows] for cells in self.columns], row_numbers=self.row_numbers[rows])
 
     def find(self, name: str) -> int | None:
         """The column's position. Case counts only where it tells two columns apart."""
-        found = [i for i, other in enumerate(self.names) if other == name] or self._positions.get(key(name), [])
+        found = [position for position, other in enumerate(self.names) if other == name]
+        if not found:
+            found = self._positions_by_key.get(key(name), [])
         if len(found) > 1:
             raise ValueError(f"{self.source}: {len(found)} columns are named {name!r}. Rename all but one.")
         return found[0] if found else None
 
     def without_blank_rows(self) -> Self:
-        blank = None
+        blank = np.ones(len(self), bool)
         for cells in self.columns:
-            blank = _blank(cells) if blank is None else pc.and_(blank, _blank(cells))
-            if not pc.any(blank).as_py():
+            blank_cells = pc.ascii_is_space(cells).fill_null(True) if is_text(cells) else cells.is_null()
+            blank &= blank_cells.to_numpy()
+            if not blank.any():
                 return self
-        kept = pc.invert(blank)
-        return replace(self, columns=[cells.filter(kept) for cells in self.columns], rows=self.rows[kept.to_numpy()])
-
-    def halves(self) -> list[Self]:
-        parts = slice(len(self.rows) // 2), slice(len(self.rows) // 2, None)
-        return [replace(self, columns=[cells[part] for cells in self.columns], rows=self.rows[part]) for part in parts]
+        kept = pa.array(~blank)
+        columns = [cells.filter(kept) for cells in self.columns]
+        return replace(self, columns=columns, row_numbers=self.row_numbers[~blank])
 
     @cached_property
-    def _positions(self) -> dict[str, list[int]]:
+    def _positions_by_key(self) -> dict[str, list[int]]:
         positions: dict[str, list[int]] = {}
-        for i, name in enumerate(self.names):
-            positions.setdefault(key(name), []).append(i)
+        for position, name in enumerate(self.names):
+            positions.setdefault(key(name), []).append(position)
         return positions
 
 
-class Places:
-    """Puts a row's address into words. It holds no cells, so it can outlive its table."""
+class Locator:
+    """Puts a row's address into words. It holds no cells, so it can outlive its table.
+
+    An address is a row's number plus its sheet's offset, so addresses rise through all the sheets of a table.
+    """
 
     def __init__(self, sheets: Sequence[Sheet]) -> None:
         self._sources = [sheet.source for sheet in sheets]
-        self.starts = np.cumsum([0, *(sheet.rows.max(initial=0) + 1 for sheet in sheets[:-1])])
+        spans = [sheet.row_numbers.max(initial=0) + 1 for sheet in sheets[:-1]]
+        self.offsets = np.cumsum([0, *spans])
 
-    def __call__(self, address: int) -> str:
-        sheet = self.starts.searchsorted(address, "right") - 1
-        return f"{self._sources[sheet]}, row {address - self.starts[sheet]}"
+    def describe(self, address: int) -> str:
+        sheet = self.offsets.searchsorted(address, "right") - 1
+        return f"{self._sources[sheet]}, row {address - self.offsets[sheet]}"
 
 
-class Table:
-    """Sheets end to end, with their columns matched by name."""
+class RawTable:
+    """Sheets end to end, with their columns matched by name and their cells not yet parsed."""
 
     def __init__(self, sheets: Iterable[Sheet]) -> None:
         self.sheets = [sheet.without_blank_rows() for sheet in sheets]
-        self.source, self.place = self.sheets[0].source, Places(self.sheets)
+        self.source = self.sheets[0].source
+        self.locator = Locator(self.sheets)
         self.names = list(self.sheets[0].names)
-        self._distinct: dict[str, tuple[list[str], np.ndarray]] = {}
         for sheet in self.sheets[1:]:
             known = set(map(key, self.names))
             self.names += [name for name in sheet.names if key(name) not in known]
+        self._categories: dict[str, Categories] = {}
 
     def __len__(self) -> int:
-        return sum(len(sheet.rows) for sheet in self.sheets)
+        return sum(map(len, self.sheets))
+
+    @cached_property
+    def addresses(self) -> np.ndarray:
+        """A rising number for each row, which `locator` puts into words."""
+        offsets = self.locator.offsets
+        return np.concatenate([sheet.row_numbers + offset for sheet, offset in zip(self.sheets, offsets, strict=True)])
 
     def find(self, *names: str | None) -> str | None:
         """The first of `names` that the table has, as the table spells it."""
-        found = ((sheet, sheet.find(name)) for name in names if name for sheet in self.sheets)
-        return next((sheet.names[i] for sheet, i in found if i is not None), None)
+        for name in filter(None, names):
+            for sheet in self.sheets:
+                position = sheet.find(name)
+                if position is not None:
+                    return sheet.names[position]
+        return None
 
-    def require(self, names: Sequence[str], advice: str = "") -> None:
+    def require(self, names: Sequence[str], *advice: MessagePart) -> None:
+        """Every sheet must have these columns."""
         for sheet in self.sheets:
-            if absent := [name for name in names if sheet.find(name) is None]:
-                raise ValueError(
-                    f"{sheet.source} has no column {listing(absent)}; it has {listing(filter(None, sheet.names))}."
-                    + (advice and f" {advice}")
-                )
+            absent = [name for name in names if sheet.find(name) is None]
+            if absent:
+                present = listing(filter(None, sheet.names))
+                raise OptionError(f"{sheet.source} has no column {listing(absent)}; it has {present}.", *advice)
 
     def require_rows(self) -> None:
         if not len(self):
             raise ValueError(f"{self.source} has a header but no rows.")
 
     def column(self, name: str) -> pa.ChunkedArray:
-        self.require([name])
-        parts = [sheet.columns[sheet.find(name) or 0] for sheet in self.sheets]
+        """Its cells in every sheet; as text, if the sheets differ in its type."""
+        parts = []
+        for sheet in self.sheets:
+            position = sheet.find(name)
+            if position is None:
+                self.require([name])
+            else:
+                parts.append(sheet.columns[position])
         if len({part.type for part in parts}) > 1:
             parts = [part.cast(pa.string()) for part in parts]
         return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
 
-    def sample(self, name: str, size: int = 2000) -> pa.ChunkedArray:
+    def sample(self, name: str, size: int) -> pa.ChunkedArray:
         """The text of some cells from the top of a column, none of them empty."""
-        return as_text(self.column(name)[:50_000].drop_null()[:size])
+        return as_text(self.column(name)[:_SAMPLED_ROWS].drop_null()[:size])
 
-    def distinct(self, name: str) -> tuple[list[str], np.ndarray]:
-        """The different texts in a column, sorted, and which of them each row holds."""
-        if name not in self._distinct:
-            raw = pc.dictionary_encode(self.column(name), null_encoding="encode")
-            cells = raw.chunks[-1].dictionary
-            few = len(cells) <= _FEW_TEXTS and is_text(cells)
-            texts, places = _sort_few(tuple(cells.to_pylist())) if few else sort_texts(as_text(cells))
-            codes = convert(lambda chunk: places.take(chunk.indices), raw, np.empty(len(raw), np.int32))
-            self._distinct[name] = texts.to_pylist(), codes
-        return self._distinct[name]
+    def categories(self, name: str) -> Categories:
+        if name not in self._categories:
+            cells = self.column(name)
+            different = pc.unique(cells)
+            # Cells that differ only in the spaces around them become one text.
+            texts = as_text(different).dictionary_encode()
+            codes = texts.indices.to_numpy()[pc.index_in(cells, different).to_numpy()]
+            self._categories[name] = Categories(texts.dictionary.to_pylist(), codes)
+        return self._categories[name]
 
-    @cached_property
-    def addresses(self) -> np.ndarray:
-        """A rising number for each row, which `place` puts into words."""
-        if len(self.sheets) == 1:
-            return self.sheets[0].rows
-        return np.concatenate([sheet.rows + start for sheet, start in zip(self.sheets, self.place.starts, strict=True)])
+    def required_categories(self, name: str, what: str) -> Categories:
+        """The categories of a column in which every cell must be `what`, so that none may be blank."""
+        found = self.categories(name)
+        if "" in found.texts:
+            self.refuse(name, found.codes == found.texts.index(""), f"is not {what}.")
+        return found
 
-    def refuse(self, name: str, bad: np.ndarray, problem: str) -> NoReturn:
+    def refuse(self, name: str, bad: np.ndarray, *problem: MessagePart) -> NoReturn:
         """Report the first cell of a column that the mask `bad` marks."""
         row = int(bad.argmax())
         text = as_text(self.column(name).slice(row, 1))[0].as_py()
-        cell = repr(text[:60]) if text else "a blank cell"
-        raise ValueError(f"{self.place(self.addresses[row])}, column {name!r}: {cell} {problem}")
-
-    def required_texts(self, name: str, what: str) -> tuple[list[str], np.ndarray]:
-        """`distinct` for a column in which no cell may be blank."""
-        texts, codes = self.distinct(name)
-        if texts[0] == "":
-            self.refuse(name, codes == 0, f"is not {what}.")
-        return texts, codes
+        cell = repr(text[:_CHARACTERS_SHOWN]) if text else "a blank cell"
+        raise OptionError(f"{self.locator.describe(self.addresses[row])}, column {name!r}: {cell} ", *problem)

@@ -1,58 +1,93 @@
-"""Delimited text. Files and pipes alike are read in blocks of whole rows."""
+"""Delimited text, split into cells.
+
+Python's `csv` reads pipes and untidy files, since it can stop after any row and say which one is at fault.
+Arrow reads a tidy file to the same cells, many times as fast. Neither guesses types, so `007` stays as typed.
+"""
 
 import csv
-import re
-from collections.abc import Callable, Iterator, Sequence
+import io
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from io import BufferedIOBase
-from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from emc_gym.data.tables.header import Header, find_header
-from emc_gym.data.tables.table import Sheet
-from emc_gym.data.tables.threads import each
+from emc_gym.data.tables.table import Sheet, text_columns
 
 _SEPARATORS = ",;\t|"
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_QUOTED_CELL = re.compile(rb'(?<![^,;\t|\r\n])"[^"]*(?:""[^"]*)*("|\Z)')
-_BLOCK = 1 << 22  # Bytes. No row may be longer.
+_LINE_ENDS = (b"\n", b"\r")
+_LONGEST_ROW = 4 << 20  # Bytes.
+_READ_SIZE = 256 << 10
 
 
-def read_file(source: str, file: BufferedIOBase, wanted: Sequence[str]) -> Sheet:
+def read_file(source: str, file: io.BufferedIOBase, wanted: Sequence[str]) -> Sheet:
+    """All the rows below the header, which is the row that names the `wanted` columns."""
     with _explained(source):
-        header, blocks = _split_header(source, file.read, wanted)
-        tables, row = [], header.row + 1
-        for table, fault in each(lambda block: _parse(block, header), blocks):
-            tables.append(table)
-            row += len(table)
-            _report(source, row, fault)
-    return Sheet(
-        source,
-        header.names,
-        pa.concat_tables(tables).columns,
-        np.arange(header.row + 1, row, dtype=np.int32),
-        header.separator,
-    )
+        lines = _Lines(file)
+        header = _read_header(source, lines, wanted)
+        body = lines.rest()
+        cells = _split_tidy(body, header)
+        if cells is None:
+            cells = pa.concat_tables(_split_as_they_arrive(source, _Lines(io.BytesIO(body)), header))
+    return _sheet(source, header, cells, header.row + 1)
 
 
-def read_pipe(source: str, pipe: BufferedIOBase, wanted: Sequence[str]) -> Iterator[Sheet]:
+def read_pipe(source: str, pipe: io.BufferedIOBase, wanted: Sequence[str]) -> Iterator[Sheet]:
     """Whatever rows have arrived, each time that any have. Those above a faulty row come before its report."""
     with _explained(source):
-        header, blocks = _split_header(source, pipe.read1, wanted)
-        row = header.row + 1
-        for block in blocks:
-            table, fault = _parse(block, header)
-            yield Sheet(source, header.names, table.columns, row + np.arange(len(table)), header.separator)
-            row += len(table)
-            _report(source, row, fault)
+        lines = _Lines(pipe)
+        header = _read_header(source, lines, wanted)
+        first_row = header.row + 1
+        for cells in _split_as_they_arrive(source, lines, header):
+            yield _sheet(source, header, cells, first_row)
+            first_row += len(cells)
 
 
-def _report(source: str, row: int, fault: str) -> None:
-    if fault:
-        raise ValueError(f"{source}, row {row}: {fault}")
+class _Lines:
+    """A stream's lines, without ever waiting for one while others are ready.
+
+    Attributes:
+        ready: The whole lines that have arrived. Whoever uses one removes it.
+    """
+
+    def __init__(self, stream: io.BufferedIOBase) -> None:
+        self.ready: list[bytes] = []
+        self._stream = stream
+        self._unfinished = b""
+        self._after_return = False
+        self._ended = False
+
+    def wait(self) -> bool:
+        """Take in whatever arrives next. False if the stream had already ended."""
+        if self._ended:
+            return False
+        arrived = self._stream.read1(_READ_SIZE)
+        self._ended = not arrived
+        lines = (self._unfinished + self._after_split_crlf(arrived)).splitlines(keepends=True)
+        self._after_return = arrived.endswith(b"\r")
+        self._unfinished = b""
+        if lines and not lines[-1].endswith(_LINE_ENDS) and not self._ended:
+            self._unfinished = lines.pop()
+        if len(self._unfinished) > _LONGEST_ROW:
+            raise csv.Error(f"a row is longer than {_LONGEST_ROW:,} bytes")
+        self.ready += lines
+        return True
+
+    def rest(self) -> bytes:
+        """Everything that has not been used, to the end of the stream."""
+        unread = self._after_split_crlf(self._stream.read())
+        return b"".join([*self.ready, self._unfinished, unread])
+
+    def _after_split_crlf(self, arrived: bytes) -> bytes:
+        """A CRLF may come in two parts. The LF then belongs to the line before, and is no line of its own."""
+        if not (self._after_return and arrived.startswith(b"\n")):
+            return arrived
+        if self.ready:
+            self.ready[-1] += b"\n"
+        return arrived[1:]
 
 
 @contextmanager
@@ -61,97 +96,98 @@ def _explained(source: str) -> Iterator[None]:
         yield
     except UnicodeDecodeError:
         raise ValueError(f"{source} is not UTF-8 text. Save it as 'CSV UTF-8', .xlsx or Parquet.") from None
-    except (pa.ArrowInvalid, csv.Error) as error:
+    except csv.Error as error:
         raise ValueError(f"{source} is not a table ({error}).") from None
 
 
-def _blocks(read: Callable[[int], bytes]) -> Iterator[bytes]:
-    pending, after_return = b"", False
-    while len(pending) <= _BLOCK and (arrived := read(_BLOCK)):
-        pending += arrived.removeprefix(b"\n") if after_return else arrived  # A CRLF may come in two parts.
-        block = pending[: _after_last_line(pending, len(pending))]
-        if (quote := _open_quote(block)) is not None:
-            block = block[: _after_last_line(block, quote)]
-        pending = pending[len(block) :]
-        after_return = block.endswith(b"\r") and not pending
-        yield block
-    if len(pending) > _BLOCK and _open_quote(pending) is None:
-        raise csv.Error(f"a row is longer than {_BLOCK:,} bytes")
-    yield pending
+def _sheet(source: str, header: Header, cells: pa.Table, first_row: int) -> Sheet:
+    return Sheet(source, header.names, cells.columns, np.arange(first_row, first_row + len(cells)), header.separator)
 
 
-def _after_last_line(text: bytes, before: int) -> int:
-    newline = text.rfind(b"\n", 0, before)
-    return max(newline, text.rfind(b"\r", newline + 1, before)) + 1
+def _read_header(source: str, lines: _Lines, wanted: Sequence[str]) -> Header:
+    """Find the header, and use up the lines down to it."""
 
+    def top_rows() -> Iterator[dict[str, list[str]]]:
+        seen = 0
+        while lines.wait():
+            for line in lines.ready[seen:]:
+                text = line.decode("utf-8-sig")
+                yield {separator: next(_csv_reader([text], separator), []) for separator in _SEPARATORS}
+            seen = len(lines.ready)
 
-def _open_quote(text: bytes) -> int | None:
-    """Where a quoted cell begins that does not end."""
-    if b'"' not in text or text.count(b'"') % 2 == 0:
-        return None
-    return next((cell.start() for cell in _QUOTED_CELL.finditer(text) if not cell[1]), None)
-
-
-def _split_header(source: str, read: Callable[[int], bytes], wanted: Sequence[str]) -> tuple[Header, Iterator[bytes]]:
-    """The header, and the blocks below it."""
-    blocks, top, line_ends = _blocks(read), b"", []
-
-    def lines() -> Iterator[dict[str, list[str]]]:
-        nonlocal top
-        for block in blocks:
-            start, top = len(top), top + block
-            for line in _LINE.finditer(top, start):
-                line_ends.append(line.end())
-                yield {separator: _cells(line[0].decode("utf-8-sig"), separator) for separator in _SEPARATORS}
-
-    header = find_header(lines(), wanted)
+    header = find_header(top_rows(), wanted)
     header.check(source, wanted)
-    return header, chain([top[line_ends[header.row - 1] :]], filter(None, blocks))
+    del lines.ready[: header.row]
+    return header
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-
-
-def _parse(block: bytes, header: Header) -> tuple[pa.Table, str]:
-    """The cells, as text, of the rows above the first faulty one; and its fault."""
-    width, named = len(header.names), max(i for i, name in enumerate(header.names, 1) if name)
-    table, misfits = _tokenise(block, width, header.separator)
-    count = len(table) + len(misfits)
-    faults = {count - 1: "a quote is never closed."} if _open_quote(block) is not None else {}
-    for row, cells in misfits.items():  # Lines of spaces, and separators at the end of a row, are harmless.
-        if any(map(str.strip, cells[width:] if len(cells) >= named else cells)):
-            faults.setdefault(row, f"the header has {named} cells, but this row has {len(cells)}.")
-    if misfits:
-        columns = zip(
-            *([cell or None for cell in [*cells, *[""] * width][:width]] for cells in misfits.values()), strict=True
+def _split_tidy(body: bytes, header: Header) -> pa.Table | None:
+    """The cells by Arrow; or None if the text has a fault, or anything that Arrow would read otherwise than `csv`."""
+    if b'"' in body and f'{header.separator} "'.encode() in body:  # Arrow would keep a quote after a space as text.
+        return None
+    if not body.endswith(_LINE_ENDS):
+        body += b"\n"
+    types = {str(position): pa.string() for position in range(len(header.names))}
+    try:
+        cells = arrow_csv.read_csv(
+            pa.py_buffer(body),
+            arrow_csv.ReadOptions(column_names=list(types), block_size=_LONGEST_ROW, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=header.separator, newlines_in_values=True, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
         )
-        table = pa.concat_tables([table, pa.table(list(map(list, columns)), schema=table.schema)])
-        table = table.take(np.argsort(np.append(np.delete(np.arange(count), list(misfits)), list(misfits))))
-    return (table[: min(faults)], faults[min(faults)]) if faults else (table, "")
+    except pa.ArrowInvalid:
+        return None
+    # Arrow lets a quote that is never closed run to the end, so that the last cell takes in the last line end.
+    last_cell = cells.columns[-1][-1].as_py() or ""
+    return None if last_cell.encode().endswith(_LINE_ENDS) else cells
 
 
-def _tokenise(block: bytes, width: int, separator: str) -> tuple[pa.Table, dict[int, list[str]]]:
-    """The rows that have `width` cells, and the others by their position.
+def _split_as_they_arrive(source: str, lines: _Lines, header: Header) -> Iterator[pa.Table]:
+    """The cells by `csv`, a batch of rows at a time. The first batch comes at once, even if it is empty."""
+    width = len(header.names)
+    next_row = header.row + 1
+    while True:
+        rows, fault = _take_rows(lines.ready, header)
+        yield pa.table(text_columns(rows, width), names=[str(position) for position in range(width)])
+        next_row += len(rows)
+        if fault:
+            raise ValueError(f"{source}, row {next_row}: {fault}")
+        if not lines.wait():
+            break
+    if lines.ready:
+        raise ValueError(f"{source}, row {next_row}: a quote is never closed.")
 
-    This is pandas' `pyarrow` engine. Called directly, it guesses no types, so that `007` stays as typed and no cell's
-    meaning depends on its block, and it does not pad a row that was cut short.
+
+def _take_rows(lines: list[bytes], header: Header) -> tuple[list[list[str]], str | None]:
+    """Remove the whole rows from `lines`, and return their cells down to the first faulty row, and its fault.
+
+    A row is not whole while one of its quotes is open.
     """
-    misfits = {}
+    width = len(header.names)
+    named = max(position for position, name in enumerate(header.names, 1) if name)
+    # The empty line at the end is a row of its own, unless an open quote takes it in.
+    reader = _csv_reader([*map(bytes.decode, lines), "\n"], header.separator)
+    rows: list[list[str]] = []
+    used = 0
+    try:
+        for cells in reader:
+            if reader.line_num > len(lines):
+                break
+            if len(cells) != width:
+                # Lines of spaces, and separators at the end of a row or of the header, are harmless.
+                misplaced = cells if len(cells) < named else cells[width:]
+                if any(map(str.strip, misplaced)):
+                    return rows, f"the header has {named} cells, but this row has {len(cells)}."
+                cells = (cells + [""] * width)[:width]
+            rows.append(cells)
+            used = reader.line_num
+    except csv.Error:
+        return rows, f"a quote is never closed, or a cell is longer than {_LONGEST_ROW:,} bytes."
+    del lines[:used]
+    return rows, None
 
-    def set_aside(row: arrow_csv.InvalidRow) -> str:
-        misfits[row.number - 1] = _cells(row.text, separator)
-        return "skip"
 
-    types = pa.schema({str(i): pa.string() for i in range(width)})
-    if not block:
-        return types.empty_table(), {}
-    if not block.isascii():
-        block.decode()  # Only to check it.
-    table = arrow_csv.read_csv(
-        pa.py_buffer(block),
-        arrow_csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=types.names),
-        arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False, invalid_row_handler=set_aside),
-        arrow_csv.ConvertOptions(column_types=types, check_utf8=False, null_values=[""], strings_can_be_null=True),
-    )
-    return table, misfits
+def _csv_reader(lines: list[str], separator: str) -> Any:
+    if csv.field_size_limit() < _LONGEST_ROW:  # The module has one limit for all readers, so it is only ever raised.
+        csv.field_size_limit(_LONGEST_ROW)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)

@@ -4,26 +4,34 @@ import re
 import warnings
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from enum import StrEnum
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from emc_gym.data.tables.numbers import Numbers
-from emc_gym.data.tables.table import Table, as_text, is_text
-from emc_gym.data.tables.threads import convert
+from emc_gym.data.errors import Option, OptionError, separated
+from emc_gym.data.tables.numbers import NumberReader
+from emc_gym.data.tables.table import RawTable, as_text, is_text
 
+_MINUTE = 60
+_HOUR = 60 * _MINUTE
+_DAY = 24 * _HOUR
+_MICROSECONDS = 1e6  # In a second.
 _UNITS = {
     "ms|milliseconds?": 0.001,
     "s|secs?|seconds?": 1,
-    "m|mins?|minutes?": 60,
-    "h|hrs?|hours?": 3600,
-    "d|days?": 86400,
-    "w|weeks?": 604800,
+    "(?-i:m)|mins?|minutes?": _MINUTE,  # A capital M may mean months.
+    "h|hrs?|hours?": _HOUR,
+    "d|days?": _DAY,
+    "w|weeks?": 7 * _DAY,
 }
-_CLOCK = re.compile(r"(?:(-?\d+) days?,? \+?)?(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?")
-_NUMBER = re.compile(r"(?!\d\d?\.\d\d?\.\d\d(\d\d)?\b)[-+−]?[\d.,\s]+([eE][-+]?\d+)?")
+_CLOCK = re.compile(
+    r"(?:(?P<days>-?\d+) days?,? \+?)?"
+    r"(?P<minus>-?)(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
+    r" ?(?P<half>[ap]m)?"
+)
+_NUMBER = re.compile(r"(?!\d\d?\.\d\d?\.\d\d(\d\d)?\b)[-+−]?[\d.,\s]+([eE][-+]?\d+)?")  # But not 31.01.2024.
 _YEAR_LAST = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b,?"
 _ORDERS = {"day-first": r"\3-\2-\1", "month-first": r"\3-\1-\2", "year-first": r"\1-\2-\3"}
 _WHOLE_DATE = (
@@ -35,122 +43,178 @@ _ZONE = r"\d:\d\d(?::\d\d)?(?:\.\d+)? ?(?:[ap]m ?)?(?:z|utc|gmt|[-+]\d\d(?::?\d\
 _EPOCH = datetime(1970, 1, 1)
 
 
+class TimeKind(StrEnum):
+    NUMBER = "number"
+    DURATION = "duration"
+    DATE = "date"
+    ZONED_DATE = "zoned date"
+
+
 def duration(text: str) -> float:
     """The seconds in `90min`, `1.5 h`, `47:30`, `1:30:00 PM` or `2 days 01:00:00`; NaN for any other text."""
-    if clock := _CLOCK.fullmatch(text.lower().replace(",", ".").replace(". ", " ")):
-        days, sign, hours, minutes, seconds, half = clock.groups()
-        hour = int(hours) % 12 + 12 * (half == "pm") if half else int(hours)
-        return int(days or 0) * 86400 + (-1 if sign else 1) * (hour * 3600 + int(minutes) * 60 + float(seconds or 0))
+    clock = _CLOCK.fullmatch(text.lower().replace(",", ".").replace(". ", " "))
+    if clock:
+        return _clock_seconds(clock)
     for spellings, unit in _UNITS.items():
-        if amount := re.fullmatch(rf"(-?\d+(?:\.\d+)?) ?(?!(?-i:M)$)(?:{spellings})", text, re.IGNORECASE):
+        amount = re.fullmatch(rf"(-?\d+(?:\.\d+)?) ?(?:{spellings})", text, re.IGNORECASE)
+        if amount:
             return float(amount[1]) * unit
     return np.nan
 
 
-def step_length(step: str) -> tuple[float, bool]:
-    """A step's length, and whether it has a unit."""
+def step_has_unit(step: str) -> bool:
+    return not np.isnan(duration(step))
+
+
+def step_length(step: str) -> float:
+    """In seconds if it has a unit, and otherwise the plain number."""
     try:
-        length, has_unit = float(step), False
+        length = float(step)
     except ValueError:
-        length, has_unit = duration(step), True
+        length = duration(step)
     if not 0 < length < np.inf:
-        raise ValueError(f"--step must be above 0, such as 30s, 15min, 1h, 1d or a plain number; got {step!r}.")
-    return length, has_unit
+        raise OptionError(
+            Option("step"), f" must be above 0, such as 30s, 15min, 1h, 1d or a plain number; got {step!r}."
+        )
+    return length
 
 
-class Times:
-    """Reads one source's times. Its first cell settles their `kind`: number, duration, date or zoned date.
+class TimeReader:
+    """Reads one source's times. Its first cell settles their `kind`.
 
     Args:
         order: That of day, month and year, if the user gave it.
         usual: That of the training file, which settles dates that can be read either way.
     """
 
-    def __init__(self, numbers: Numbers, order: str | None = None, usual: str | None = None) -> None:
-        self.kind, self.order = "", order
-        self._numbers, self._usual = numbers, usual
+    def __init__(self, numbers: NumberReader, order: str | None = None, usual: str | None = None) -> None:
+        self.kind: TimeKind | None = None
+        self.order = order
+        self._numbers = numbers
+        self._usual = usual
 
-    def read(self, table: Table, name: str) -> np.ndarray:
+    @property
+    def are_dates(self) -> bool:
+        return self.kind in (TimeKind.DATE, TimeKind.ZONED_DATE)
+
+    def read(self, table: RawTable, name: str) -> np.ndarray:
         cells = table.column(name)
-        self.kind = self.kind or _kind(cells)
+        if self.kind is None:
+            self.kind = _kind_of(cells)
         if cells.type == pa.float32():  # Through text, 0.7 does not become 0.69999999.
             times = cells.cast(pa.string()).cast(pa.float64()).to_numpy()
-        elif self.kind == "number":
-            times = self._numbers.read(table, name, np.empty(len(cells)))
+        elif self.kind is TimeKind.NUMBER:
+            times = self._numbers.read(table, name, np.float64)
+        elif pa.types.is_duration(cells.type):
+            times = _seconds(cells, pa.duration("us"))
         elif pa.types.is_temporal(cells.type):
-            times = _seconds(cells, (pa.duration if self.kind == "duration" else pa.timestamp)("us"))
-        elif self.kind == "duration":
-            texts, codes = table.distinct(name)
+            times = _seconds(cells, pa.timestamp("us"))
+        elif self.kind is TimeKind.DURATION:
+            texts, codes = table.categories(name)
             times = np.array([duration(text) for text in texts])[codes]
         else:
-            times = self._dates(table, name)
-        if (bad := np.isnan(times)).any():
-            like = f"a {self.kind} like those above it" if bad.argmax() else "a time, such as 3, 47:30 or 2024-01-31"
-            table.refuse(name, bad, f"is not {like}.")
+            times = self._read_dates(table, name)
+        bad = np.isnan(times)
+        if bad[0]:
+            table.refuse(name, bad, "is not a time, such as 3, 47:30 or 2024-01-31.")
+        if bad.any():
+            table.refuse(name, bad, f"is not a {self.kind} like those above it.")
         return times
 
-    def spell(self, time: float) -> str:
-        if self.kind in ("", "number"):
-            return str(int(time)) if time.is_integer() else f"{time:.15g}"
-        if self.kind == "duration":
+    def format(self, time: float) -> str:
+        """A time as text, of the kind that the source has."""
+        if self.kind is TimeKind.DURATION:
+            sign = "-" if time < 0 else ""
             hours, rest = divmod(timedelta(seconds=abs(time)), timedelta(hours=1))
-            return f"{'-' if time < 0 else ''}{hours:02}{str(rest)[1:]}"
-        return str((_EPOCH + timedelta(seconds=time)).replace(tzinfo=UTC if self.kind == "zoned date" else None))
+            minutes_and_seconds = str(rest).removeprefix("0:")
+            return f"{sign}{hours:02}:{minutes_and_seconds}"
+        if self.are_dates:
+            zone = UTC if self.kind is TimeKind.ZONED_DATE else None
+            return str(_EPOCH.replace(tzinfo=zone) + timedelta(seconds=time))
+        return str(int(time)) if time.is_integer() else f"{time:.15g}"
 
-    def _dates(self, table: Table, name: str) -> np.ndarray:
-        zoned = self.kind == "zoned date"
-        with suppress(pa.ArrowInvalid):  # Strict ISO 8601 is quick.
+    def _read_dates(self, table: RawTable, name: str) -> np.ndarray:
+        zoned = self.kind is TimeKind.ZONED_DATE
+        with suppress(pa.ArrowInvalid):  # Arrow reads strict ISO 8601, and pandas everything else.
             return _seconds(table.column(name), pa.timestamp("us", "UTC" if zoned else None))
-        different, codes = table.distinct(name)
-        texts = pd.Series(different, dtype="str")
+        different, codes = table.categories(name)
+        texts = pd.Series(different, dtype="string[pyarrow]")
         if not texts.str.match(_YEAR_LAST).any():
             return _parse_dates(texts, zoned)[codes]
-        # No country writes the month before a dot.
-        orders = [self.order] if self.order else ["day-first"] if texts.str.match(r"\d\d?\.").all() else _ORDERS
-        readings = {order: _parse_dates(_reordered(texts, order), zoned) for order in orders}
-        fewest_faults = min(np.isnan(times).sum() for times in readings.values())
-        fitting = {order: times for order, times in readings.items() if np.isnan(times).sum() == fewest_faults}
-        order = self._usual if self._usual in fitting else next(iter(fitting))
-        unsure = np.ptp(list(fitting.values()), axis=0) > 0
-        if unsure.any() and order != self._usual:
-            table.refuse(name, unsure[codes], f"can be read two ways. Pass --dates {' or --dates '.join(fitting)}.")
-        if unsure.any() or len(fitting) == 1:
+
+        # The day, month and year may be in any order. Those orders fit that leave the fewest cells unread.
+        by_order = {order: _parse_dates(_year_first(texts, order), zoned) for order in self._possible_orders(texts)}
+        faults = {order: np.isnan(times).sum() for order, times in by_order.items()}
+        fitting = [order for order in by_order if faults[order] == min(faults.values())]
+        order = self._usual if self._usual in fitting else fitting[0]
+        ambiguous = np.ptp([by_order[each] for each in fitting], axis=0) > 0
+        if ambiguous.any() and order != self._usual:
+            choice = separated((Option("dates", each) for each in fitting), " or ")
+            table.refuse(name, ambiguous[codes], "can be read two ways. Pass ", *choice, ".")
+        if ambiguous.any() or len(fitting) == 1:
             self.order = order
-        return fitting[order][codes]
+        return by_order[order][codes]
+
+    def _possible_orders(self, texts: pd.Series) -> list[str]:
+        if self.order:
+            return [self.order]
+        if texts.str.match(r"\d\d?\.").all():  # No country writes the month before a dot.
+            return ["day-first"]
+        return list(_ORDERS)
 
 
-def _kind(cells: pa.ChunkedArray) -> str:
+def _clock_seconds(clock: re.Match[str]) -> float:
+    hours = int(clock["hours"])
+    if clock["half"]:
+        hours %= 12
+    if clock["half"] == "pm":
+        hours += 12
+    seconds = hours * _HOUR + int(clock["minutes"]) * _MINUTE + float(clock["seconds"] or 0)
+    if clock["minus"]:
+        seconds = -seconds
+    return int(clock["days"] or 0) * _DAY + seconds
+
+
+def _kind_of(cells: pa.ChunkedArray) -> TimeKind:
     if pa.types.is_duration(cells.type):
-        return "duration"
+        return TimeKind.DURATION
+    if pa.types.is_timestamp(cells.type) and cells.type.tz:
+        return TimeKind.ZONED_DATE
+    if pa.types.is_temporal(cells.type):
+        return TimeKind.DATE
     first = as_text(cells.slice(0, 1))[0].as_py()
-    if _NUMBER.fullmatch(first) or not (is_text(cells) or pa.types.is_temporal(cells.type)):
-        return "number"
+    if not is_text(cells) or _NUMBER.fullmatch(first):
+        return TimeKind.NUMBER
     if not np.isnan(duration(first)):
-        return "duration"
-    return "zoned date" if re.search(_ZONE, first, re.IGNORECASE) else "date"
+        return TimeKind.DURATION
+    return TimeKind.ZONED_DATE if re.search(_ZONE, first, re.IGNORECASE) else TimeKind.DATE
 
 
-def _seconds(cells: pa.ChunkedArray, microseconds: pa.DataType) -> np.ndarray:
-    def seconds(chunk: pa.Array) -> pa.Array:
-        return pc.divide(chunk.cast(microseconds, safe=False).view(pa.int64()).cast(pa.float64(), safe=False), 1e6)
+def _seconds(cells: pa.ChunkedArray, in_microseconds: pa.DataType) -> np.ndarray:
+    """The cells as seconds, by way of a type of date or duration that counts microseconds."""
+    counts = cells.cast(in_microseconds, safe=False).cast(pa.int64())
+    return counts.to_numpy() / _MICROSECONDS
 
-    return convert(seconds, cells, np.empty(len(cells)))
 
-
-def _reordered(texts: pd.Series, order: str) -> pd.Series:
-    """Dates such as 31/01/2024 with the year first. Two-digit years are from 1969 to 2068."""
+def _year_first(texts: pd.Series, order: str) -> pd.Series:
+    """Dates such as 31/01/2024 as 2024-01-31. Two-digit years are from 1969 to 2068."""
     texts = texts.str.replace(_YEAR_LAST, _ORDERS[order], regex=True)
-    return texts.str.replace(r"^(69|[7-9]\d)-", r"19\1-", regex=True).str.replace(
-        r"^(\d\d)-(\d)", r"20\1-\2", regex=True
-    )
+    texts = texts.str.replace(r"^(69|[7-9]\d)-", r"19\1-", regex=True)
+    return texts.str.replace(r"^(\d\d)-(\d)", r"20\1-\2", regex=True)
 
 
 def _parse_dates(texts: pd.Series, zoned: bool) -> np.ndarray:
     """Seconds; NaN for text that is not a whole date, or that differs from the rest in having a time zone."""
-    texts = texts.where(texts.str.contains(_ZONE, case=False) == zoned)
-    dates = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
+    texts = texts.where(texts.str.contains(_ZONE, case=False) == zoned, "")
+    seconds = _to_seconds(texts, "ISO8601")
     # The lenient parser would fill in a missing day or year, and swap a month above 12 with the day.
-    rest = dates.isna() & texts.str.contains(_WHOLE_DATE, case=False)
+    rest = np.isnan(seconds) & texts.str.contains(_WHOLE_DATE, case=False).to_numpy(bool)
     with warnings.catch_warnings(action="ignore"):
-        dates[rest] = pd.to_datetime(texts[rest], format="mixed", utc=True, errors="coerce").dt.as_unit("us")
-    return (dates - pd.Timestamp(0, tz=UTC)).dt.total_seconds().to_numpy()
+        seconds[rest] = _to_seconds(texts[rest], "mixed")
+    return seconds
+
+
+def _to_seconds(texts: pd.Series, date_format: str) -> np.ndarray:
+    dates = pd.to_datetime(texts, format=date_format, utc=True, errors="coerce")
+    since_epoch = dates.to_numpy("datetime64[us]") - np.datetime64(_EPOCH)
+    return since_epoch / np.timedelta64(1, "s")

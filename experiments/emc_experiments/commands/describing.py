@@ -7,37 +7,43 @@ from emc_gym import Dataset
 from emc_gym.data import Schema
 from emc_gym.data.matching import listing
 
-_NAMES = 50
+_NAMES_SHOWN = 50
+_LONG_HORIZON = 5  # Beyond this many median lengths, a budget says little of a typical series.
 
 
 def describe(data: Dataset) -> str:
-    schema, shortest, longest = data.schema or Schema(), data.lengths.min(), data.lengths.max()
-    lengths = f"{longest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
-    lopsided = data.horizon > 5 * np.median(data.lengths)
-    facts = {
-        "Series": f"{len(data):,}"
-        + (f" windows of {schema.window} steps" if schema.window else "")
-        + (f" in {len(set(data.groups)):,} groups, which splits keep whole" if data.groups is not None else ""),
-        "Steps": f"{lengths} a series (median {np.median(data.lengths):,.0f}){_step(schema)}",
-        "Horizon": "earliness is a share of the longest series; --horizon sets less" if lopsided else "",
-        "Variables": f"{data.n_features}: {listing(data.feature_names, _NAMES)}",
-        "Missing": f"{np.isnan(data.readings).mean():.1%} of the readings",
-        "Spelling": ", ".join(filter(None, [schema.dates and f"{schema.dates} dates", _comma(schema)])),
-        "Left out": ", ".join(schema.left_out),
-    }
-    yes, no, unknown = (np.count_nonzero(found, axis=0) for found in (data.Y == 1, data.Y == 0, np.isnan(data.Y)))
-    body = [
-        [name, f"{yes[i]:,}", f"{no[i]:,}", f"{unknown[i]:,}", f"{yes[i] / known:.1%}" if known else "–"]
-        for i, (name, known) in enumerate(zip(data.label_names, yes + no, strict=True))
-    ]
-    parts = [
-        "\n".join(f"- {title}: {fact}" for title, fact in facts.items() if fact),
-        markdown_table(["Label", "Yes", "No", "Unknown", "Frequency"], body),
-        "A blank label is unknown. If blank means no, pass --blank-is-no."
-        if unknown.any() and schema.variables
-        else "",
-    ]
-    return "\n\n".join(filter(None, parts))
+    schema = data.schema or Schema()
+    facts = [f"Series: {_series(data, schema)}", f"Steps: {_lengths(data)}{_step(schema)}"]
+    if data.horizon > _LONG_HORIZON * np.median(data.lengths):
+        facts.append("Horizon: earliness is a share of the longest series; --horizon sets less")
+    facts.append(f"Variables: {data.n_features}: {listing(data.feature_names, _NAMES_SHOWN)}")
+    facts.append(f"Missing: {np.isnan(data.readings).mean():.1%} of the readings")
+    if spellings := _spellings(schema):
+        facts.append(f"Spelling: {', '.join(spellings)}")
+    if schema.left_out:
+        facts.append(f"Left out: {', '.join(schema.left_out)}")
+
+    parts = ["\n".join(f"- {fact}" for fact in facts), _label_table(data)]
+    from_table = bool(schema.variables)
+    if from_table and np.isnan(data.Y).any():
+        parts.append("A blank label is unknown. If blank means no, pass --blank-is-no.")
+    return "\n\n".join(parts)
+
+
+def _series(data: Dataset, schema: Schema) -> str:
+    text = f"{len(data):,}"
+    if schema.window:
+        text += f" windows of {schema.window} steps"
+    if data.groups is not None:
+        text += f" in {len(set(data.groups)):,} groups, which splits keep whole"
+    return text
+
+
+def _lengths(data: Dataset) -> str:
+    shortest = data.lengths.min()
+    longest = data.lengths.max()
+    span = f"{longest:,}" if shortest == longest else f"{shortest:,} to {longest:,}"
+    return f"{span} a series (median {np.median(data.lengths):,.0f})"
 
 
 def _step(schema: Schema) -> str:
@@ -49,5 +55,21 @@ def _step(schema: Schema) -> str:
     return "; a step is one row" if schema.variables else ""
 
 
-def _comma(schema: Schema) -> str:
-    return "decimal commas" if schema.decimal == "," else ""
+def _spellings(schema: Schema) -> list[str]:
+    spellings = []
+    if schema.dates:
+        spellings.append(f"{schema.dates} dates")
+    if schema.decimal == ",":
+        spellings.append("decimal commas")
+    return spellings
+
+
+def _label_table(data: Dataset) -> str:
+    body = []
+    for name, values in zip(data.label_names, data.Y.T, strict=True):
+        yes = np.count_nonzero(values == 1)
+        no = np.count_nonzero(values == 0)
+        unknown = len(values) - yes - no
+        frequency = f"{yes / (yes + no):.1%}" if yes + no else "–"
+        body.append([name, f"{yes:,}", f"{no:,}", f"{unknown:,}", frequency])
+    return markdown_table(["Label", "Yes", "No", "Unknown", "Frequency"], body)

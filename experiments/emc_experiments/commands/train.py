@@ -9,7 +9,7 @@ import numpy as np
 from emc_experiments.benchmark.results import SCORE_TITLES
 from emc_experiments.commands.describing import describe
 from emc_experiments.tables import markdown_table
-from emc_gym import Dataset, load
+from emc_gym import Dataset, Result, load
 from emc_gym.envs import Problem
 from emc_gym.evaluation import play, score
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from emc_agents import EarlyClassifier
 
 _FITTED_SHARE = 0.8
+_UNITS_TO_FIT = 2  # Series, or groups if there are any: one to learn from and one to tune on.
 _SCORES = ("earliness", "hamming_loss", "micro_f1", "macro_f1", "micro_auc", "macro_auc", "cost")
 
 
@@ -38,7 +39,8 @@ def train(sources: Sequence[str], reading: dict[str, Any], out: Path, seed: int,
         report = _scores(classifier, held_out)
     classifier.save(out)
     yield report
-    if promise := classifier.certificate_:
+    promise = classifier.certificate_
+    if promise is not None:
         yield (
             f"With {promise.confidence:.0%} confidence, deciding early loses at most {promise.max_accuracy_loss:.1%} "
             f"of the labels (certified on {promise.units:,} series or groups)."
@@ -47,34 +49,44 @@ def train(sources: Sequence[str], reading: dict[str, Any], out: Path, seed: int,
 
 
 def _split(data: Dataset, seed: int) -> tuple[Dataset, Dataset | None]:
-    kind = "series" if data.groups is None else "recordings or groups"
-    units = len(data) if data.groups is None else len(set(data.groups))
-    if units == 1:
+    """The series to fit on, and those to score if any can be spared."""
+    if _count_units(data) < _UNITS_TO_FIT:
+        kind = "series" if data.groups is None else "recordings or groups"
         raise ValueError(f"Training needs at least 2 {kind}, since no split may cut one in two. There is only 1.")
-    if units == 2:
+    if _count_units(data) == _UNITS_TO_FIT:
         return data, None
-    if data.groups is None:
-        fitted, held_out = data.divide([_FITTED_SHARE], seed, keep_horizon=False)
-        return fitted, held_out
-    # Two cuts leave at least two groups to fit on, however unequal they are.
-    held_out = data.divide([_FITTED_SHARE / 2, _FITTED_SHARE], seed, keep_horizon=False)[-1]
-    return data.subset(~np.isin(data.groups, np.asarray(held_out.groups))), held_out
+    fitted, held_out = data.divide([_FITTED_SHARE], seed, keep_horizon=False)
+    if _count_units(fitted) < _UNITS_TO_FIT:
+        # One large group has filled the share. No part is ever empty, so a cut at the very end holds out one group.
+        fitted, held_out = data.divide([1.0], seed, keep_horizon=False)
+    return fitted, held_out
+
+
+def _count_units(data: Dataset) -> int:
+    return len(data) if data.groups is None else len(set(data.groups))
 
 
 def _scores(classifier: "EarlyClassifier", test: Dataset) -> str:
     """The classifier beside its own model halted at one step: the step that is equally early, and the last."""
     from emc_agents import Fixed
 
-    agent, horizon = classifier.agent_, classifier.horizon_
+    agent = classifier.agent_
+    horizon = classifier.horizon_
+    test = test.with_horizon(horizon)
     problem = Problem(test, agent.model_, agent.cost)
-    results = {"Early decisions": score(classifier.decide(test), problem)}
-    running = len(test) - np.searchsorted(np.sort(test.lengths), np.arange(horizon), side="right")
-    equally_early = np.abs(running.cumsum() / len(test) / horizon - results["Early decisions"].earliness).argmin() + 1
-    for title, step in ((f"Fixed step {equally_early}", equally_early), ("Whole series", horizon)):
-        results[title] = score(play(Fixed.at(int(step), agent.model_, agent.cost), problem), problem)
-    body = []
-    for title, result in results.items():
-        scores = {"earliness": result.earliness, "cost": result.cost} | result.metrics
-        body.append([title, *("–" if np.isnan(scores[name]) else f"{scores[name]:.3f}" for name in _SCORES)])
-    table = markdown_table(["", *(SCORE_TITLES[name] for name in _SCORES)], body)
+    early = score(classifier.decide(test), problem)
+    equally_early = Fixed(model=agent.model_, cost=agent.cost, budget=early.earliness).fit(test, test)
+    at_the_end = Fixed.at(horizon, agent.model_, agent.cost)
+    results = {
+        "Early decisions": early,
+        f"Fixed step {equally_early.step_}": score(play(equally_early, problem), problem),
+        "Whole series": score(play(at_the_end, problem), problem),
+    }
+    header = ["", *(SCORE_TITLES[name] for name in _SCORES)]
+    table = markdown_table(header, [[title, *_cells(result)] for title, result in results.items()])
     return f"Scores on {len(test):,} held-out series. Earliness is the share of the {horizon:,} steps read.\n\n{table}"
+
+
+def _cells(result: Result) -> list[str]:
+    scores = {"earliness": result.earliness, "cost": result.cost} | result.metrics
+    return ["–" if np.isnan(scores[name]) else f"{scores[name]:.3f}" for name in _SCORES]

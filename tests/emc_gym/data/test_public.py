@@ -62,7 +62,6 @@ def publish(name, raw, folder):
 
 @pytest.mark.parametrize("name", public.PUBLIC)
 def test_download_gives_the_reference_arrays_and_is_cached(name, publisher, public_data, tmp_path, capsys):
-    public._show_credit.cache_clear()
     publish(name, public_data / "raw", publisher)
     data, expected = load(name), load(public_data / f"{name}.npz")
     np.testing.assert_array_equal(data.X, expected.X)
@@ -74,6 +73,7 @@ def test_download_gives_the_reference_arrays_and_is_cached(name, publisher, publ
     shutil.rmtree(publisher)
     shutil.rmtree(tmp_path / "data" / "downloads")
     assert load(name).fingerprint == data.fingerprint
+    assert not capsys.readouterr().err
     assert [path.name for path in (tmp_path / "data").iterdir()] == [f"{name}.npz"]
 
 

@@ -4,16 +4,17 @@ import io
 import tarfile
 import tracemalloc
 from collections import defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from emc_gym import load
-from emc_gym.data.tables import text, timeline
+from emc_gym.data.tables import text
 from emc_gym.data.tables.live import LiveSteps
-from emc_gym.data.tables.new import parser_for, read_new
-from emc_gym.data.tables.rows import Parser, header_names
+from emc_gym.data.tables.parsing import Parser, header_names
+from emc_gym.data.tables.unlabelled import parser_for, read_series
 
 SHAPES = [
     (False, {}),
@@ -65,9 +66,7 @@ def by_loops(table, step=None, origin=None, average=1, window=None):
 
 @pytest.mark.parametrize(("events", "options"), SHAPES)
 @pytest.mark.parametrize("seed", range(3))
-def test_shuffled_files_match_plain_loops(events, options, seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(timeline, "_PART_ROWS", 16)
-    monkeypatch.setattr(text, "_BLOCK", 200)
+def test_shuffled_files_match_plain_loops(events, options, seed, tmp_path):
     rng = np.random.default_rng(seed)
     table = random_table(rng, events)
     table["label:a"] = rng.choice([1, 0, np.nan], len(table), p=[0.1, 0.3, 0.6])
@@ -96,8 +95,8 @@ def through_a_pipe(content, schema, horizon, rng):
     pipe.rng = rng
     parts = [steps for sheet in text.read_pipe("stdin", pipe, header_names(schema)) for steps in live.add(sheet)]
     for steps in [*parts, *live.close()]:
-        for name, readings in zip(steps.names, np.split(steps.readings, steps.lengths.cumsum()), strict=False):
-            series[name] += readings.tolist()
+        for i, name in enumerate(steps.ids):
+            series[name] += steps.series(i).tolist()
     return series
 
 
@@ -115,6 +114,35 @@ def test_a_pipe_gives_every_step_that_is_complete_and_no_other(events, options, 
         unfinished = is_last and ("step" in options or len(members) % options.get("average", 1) > 0)
         count = horizon if len(readings) >= horizon else len(readings) - unfinished
         np.testing.assert_allclose(np.reshape(given[name], (-1, 2)), readings[:count], rtol=1e-6)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_pipe_gives_each_row_with_its_number_as_soon_as_its_line_ends(end):
+    content = end.join(["id,time,note", "a,1,é", f'a,2,"two{end}lines"', "a,3,", ""]).encode()
+    pipe = io.BytesIO(content)
+    byte_by_byte = SimpleNamespace(read1=lambda size: pipe.read(1))
+    sheets = text.read_pipe("pipe", byte_by_byte, ["id", "time"])
+    given = [(sheet.row_numbers.item(), sheet.columns[2][0].as_py(), pipe.tell()) for sheet in sheets if len(sheet)]
+    due = [content.index(last.encode()) + len(last.encode()) + 1 for last in ("é", 'lines"', "a,3,")]
+    assert given == list(zip([2, 3, 4], ["é", f"two{end}lines", None], due, strict=True))
+
+
+def test_a_whole_row_does_not_wait_for_the_open_quote_after_it():
+    arrivals = iter([b'id,time,note\na,1,\na,2,"two\n'])
+    pipe = SimpleNamespace(read1=lambda size: next(arrivals))
+    assert next(text.read_pipe("pipe", pipe, ["id", "time"])).row_numbers.tolist() == [2]
+
+
+@pytest.mark.parametrize("last_line", ["", "  \n"], ids=["tidy", "untidy"])
+def test_a_file_of_many_megabytes_keeps_its_rows_and_their_numbers(tmp_path, last_line):
+    note = '"' + "a line,\r\n" * 50 + '"'
+    content = "id,time,x,label,note\r\n" + "".join(f"{i % 7},{i},{i},1,{note}\r\n" for i in range(21_000))
+    path = tmp_path / "r.csv"
+    path.write_bytes((content + last_line).encode())
+    np.testing.assert_array_equal(load(path, ignore="note").X[:, :, 0], np.arange(21_000).reshape(-1, 7).T)
+    path.write_bytes(f"{content}0,-1,high,1,\r\n{last_line}".encode())
+    with pytest.raises(ValueError, match="row 21002, column 'x': 'high'"):
+        load(path, ignore="note")
 
 
 def log(times, **options):
@@ -150,7 +178,7 @@ def test_an_event_at_the_start_of_a_step_is_not_put_in_the_step_before(times, st
 def test_a_steps_time_is_its_row_or_the_end_of_its_bin(times, step, ends):
     table = pd.DataFrame({"id": 1, "time": times, "x": 1, "label": 1})
     parser = parser_for(load(table, step=step).schema, ("x",))
-    assert list(map(parser.times.spell, read_new(table, parser, horizon=9, ongoing=False).times)) == ends
+    assert list(map(parser.times.format, read_series(table, parser, horizon=9, ongoing=False).times)) == ends
 
 
 def test_steps_count_from_zero_only_where_series_begin_there():
@@ -164,10 +192,10 @@ def test_steps_count_from_zero_only_where_series_begin_there():
     [
         ([0, 1], {"step": "1h"}, "times are numbers.*in their unit"),
         (["00:00"], {"step": 60}, "times are durations.*with a unit"),
-        (["00:00"], {"step": "1M"}, "--step must be"),
+        (["00:00"], {"step": "1M"}, "step= must be"),
         ([-1], {"step": 1, "origin": "zero"}, "before 0"),
         ([1], {"step": 1, "window": 2}, "no recording long enough"),
-        ([1], {"steps": 1}, "'steps' does not apply"),
+        ([1], {"steps": 1}, "steps= does not apply to a table"),
     ],
 )
 def test_steps_that_do_not_fit_the_times_are_refused(times, options, message):
@@ -193,7 +221,7 @@ def test_npy_files_in_either_axis_order(tmp_path):
     for name, options in (("x.npy", {}), ("aeon.npy", {"axes": "NMT"})):
         data = load(tmp_path / name, labels=tmp_path / "y.npy", **options)
         assert (data.X.tolist(), data.Y.tolist()) == (X.tolist(), Y.tolist())
-    with pytest.raises(ValueError, match="Give --labels"):
+    with pytest.raises(ValueError, match="Give labels="):
         load(tmp_path / "x.npy")
 
 

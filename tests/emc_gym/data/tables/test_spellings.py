@@ -6,6 +6,7 @@ from datetime import datetime
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from emc_gym import load
@@ -60,6 +61,7 @@ SAVED_AS = {
     "no last newline": str.rstrip,
     "header case": lines(lambda line, i: line if i else f" {line.upper().replace(',', ' , ')}"),
     "spaces": lambda text: text.replace(",", ", "),
+    "spaces before quotes": lines(lambda line, i: '"' + line.replace(",", '", "') + '"'),
     "empty rows": lambda text: text.replace("\n", "\n\n  \n,,,\n"),
     "title": lambda text: f"Ward 3, by time\nExported,2024-01-31\nTime,10:00\n\n{text}",
     "separators after the rows": lines(lambda line, i: line + "," * bool(i)),
@@ -96,6 +98,38 @@ def test_every_format_gives_the_same(read, tmp_path):
         assert_clean(load(tmp_path / name, labels=tmp_path / "r.xlsx"))
     assert_clean(load(readings.set_index(["id", "time"]), labels=labels.set_index("id").astype("boolean")))
     assert_clean(load(readings.astype({"id": "category", "hr": object, "temp": "Float64"}), labels=labels))
+
+
+def as_records(table):
+    """With ids as bytes, as `np.genfromtxt` and HDF5 give them."""
+    return table.to_pandas().to_records(index=False, column_dtypes={"id": "S3"})
+
+
+@pytest.mark.parametrize("convert", [pa.table, as_records])
+def test_other_libraries_tables_are_read_by_column_name(convert):
+    readings = {
+        "hr": [61, 1070.25, 60, 80],
+        "time": [10, 9, 9, 2],
+        "temp": [36.5, None, -0.125, 38],
+        "id": ["007", "7", "007", "NA"],
+    }
+    labels = {"fever": [True, False, True], "id": ["NA", "7", "007"], "shock": [None, 1, 0]}
+    assert_clean(load(convert(pa.table(readings)), labels=convert(pa.table(labels))))
+
+
+def test_what_is_neither_a_table_nor_a_path_is_refused():
+    with pytest.raises(ValueError, match="one table with named columns, or paths of files; got ndarray"):
+        load(np.zeros((3, 4, 2)))
+
+
+def test_a_row_may_have_four_mebibytes(read):
+    def with_note(size, end):
+        return lines(lambda line, i: f"{line},{['note', 'a' * size][i] if i < 2 else ''}")(CLEAN) + end
+
+    for end in ("", "  \n"):
+        assert_clean(read(with_note(4_000_000, end)))
+    with pytest.raises(ValueError, match="longer than 4,194,304 bytes"):
+        read(with_note(9_000_000, ""))
 
 
 def test_a_fault_among_several_files_names_its_own(tmp_path):
@@ -143,12 +177,12 @@ def test_times_in_any_spelling_fall_in_their_hour(read, spell):
 
 def test_what_can_be_read_two_ways_needs_an_option(read):
     dates = "id,time,x\n7,01/02/2024,1\n7,02/01/2024,2\n"
-    with pytest.raises(ValueError, match=r"row 2, column 'time': '01/02/2024' .* --dates day-first or"):
+    with pytest.raises(ValueError, match=r"row 2, column 'time': '01/02/2024' .* dates='day-first' or"):
         read(dates)
     assert read(dates, dates="day-first").readings.ravel().tolist() == [2, 1]
     assert read(dates, dates="month-first").readings.ravel().tolist() == [1, 2]
     for text, thousands, decimal in (('id,time,x\n7,1,"1,250"', ".", ","), ("id;time;x\n7;1;1.250", ",", ".")):
-        with pytest.raises(ValueError, match=r"row 2, column 'x'.*--decimal"):
+        with pytest.raises(ValueError, match=r"row 2, column 'x'.*decimal='\.' or decimal=','"):
             read(text)
         assert [read(text, decimal=mark).readings.item() for mark in (thousands, decimal)] == [1250, 1.25]
 
@@ -178,15 +212,18 @@ def test_a_decimal_mark_far_down_is_found(read):
         (CLEAN + "7,11,6", "row 6: the header has 4 cells, but this row has 3"),
         (CLEAN.replace("36.5", "36,5"), "row 2: the header has 4 cells, but this row has 5"),
         (CLEAN.replace("36.5", '"36.5'), "row 2: a quote is never closed"),
+        (CLEAN.replace("38\n", '"38'), "row 5: a quote is never closed"),
+        (CLEAN.replace("80", "0x50"), "row 5, column 'hr': '0x50' is not a number"),
+        ("id,time,x\n7,1,0x50", "row 2, column 'x': '0x50' is not a number"),
         (CLEAN.replace("temp", "hr"), "2 columns are named 'hr'"),
-        (CLEAN.replace("time", "t"), "no column 'time'; it has 'id', 't', 'hr', 'temp'. Name yours with --time"),
-        (CLEAN.replace("id", "who"), "no column 'id'.*--id"),
+        (CLEAN.replace("time", "t"), "no column 'time'; it has 'id', 't', 'hr', 'temp'. Name yours with time="),
+        (CLEAN.replace("id", "who"), "no column 'id'.*id="),
         ("id,time,x\n7,2024-01-01 10:00,1\n7,2024-01-01 11:00Z,1", "row 3, column 'time'.* not a date like"),
         ("id,time,x\n7,13/01/2024,1\n7,14/01/2024,1\n7,01/15/2024,1", "row 4, column 'time'"),
         ("id,time,x\n7,March,1", "'March' is not a time"),
         ("id,time,x\n7,5 Jan 10:00,1", "is not a time"),
-        ("id,time,variable,value\n7,1,hr,1", "is an event log.*--step"),
-        ("id,time,item,x\n7,1,hr,60\n7,2,temp,37", "may be an event log.*--variable 'item' --value 'x'"),
+        ("id,time,variable,value\n7,1,hr,1", "is an event log.*step='1h'"),
+        ("id,time,item,x\n7,1,hr,60\n7,2,temp,37", "may be an event log.*variable='item' and value='x'"),
         (CLEAN.replace("temp", "°C").encode("cp1252"), "not UTF-8"),
         (CLEAN.replace("NA", "é").encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
