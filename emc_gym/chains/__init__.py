@@ -1,25 +1,8 @@
-"""Classifier and regressor chains as scikit-learn estimators. docs/chains.md is the manual."""
+"""Classifier and regressor chains as scikit-learn estimators. docs/chains.md is the manual.
 
-from typing import Any
+Each name is imported on first use, so `layers` needs no scikit-learn and only `ChainHead` needs torch.
+"""
 
-from emc_gym.chains.classifier import ClassifierChain
-from emc_gym.chains.regressor import ProbabilisticRegressorChain, RegressorChain
-from emc_gym.chains.relatives import DependencyNetwork, EnsembleOfChains, LabelStacking
+import lazy_loader
 
-__all__ = [
-    "ChainHead",
-    "ClassifierChain",
-    "DependencyNetwork",
-    "EnsembleOfChains",
-    "LabelStacking",
-    "ProbabilisticRegressorChain",
-    "RegressorChain",
-]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "ChainHead":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from emc_gym.chains.head import ChainHead  # Only this needs torch.
-
-    return ChainHead
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,9 +8,9 @@ import numpy as np
 from emc_gym.chains import search
 from emc_gym.chains.base import LinkedClassifier, with_probabilities
 from emc_gym.chains.directed import DirectedChain
-from emc_gym.chains.links import ALL, Chain, Matrix, Rows
+from emc_gym.chains.fitting import Graph, LinkFitter
+from emc_gym.chains.links import ALL, Chain, Matrix, Rows, has_probabilities
 from emc_gym.chains.search import MAX_EXACT_MODE
-from emc_gym.chains.training import Graph, Trainer
 
 
 class ClassifierChain(LinkedClassifier, DirectedChain):
@@ -31,8 +31,9 @@ class ClassifierChain(LinkedClassifier, DirectedChain):
         beam_width: The paths that a beam keeps.
         n_paths: The paths that Monte Carlo draws.
         n_orders: The most orders that a search tries.
-        scoring: What a search maximises: a scikit-learn scorer or its name. By default subset accuracy.
-        dynamic: Keep all orders of the search, and answer each sample with the one that is surest of its mode.
+        scoring: What a search maximises: a scikit-learn scorer or its name. By default subset accuracy on
+            the known labels. A scorer is given only the rows in which all are known.
+        dynamic: Keep all orders of the search, and answer each sample with the one whose mode is likeliest.
         cv: If given, links are trained on their parents' out-of-fold predictions, not on the true labels.
         random_state: Seeds the order, the draws, and a base model that has no seed of its own.
 
@@ -58,58 +59,69 @@ class ClassifierChain(LinkedClassifier, DirectedChain):
         cv: Any = None,
         random_state: Any = None,
     ) -> None:
-        self.estimator, self.order, self.structure = estimator, order, structure
-        self.inference, self.beam_width, self.n_paths = inference, beam_width, n_paths
-        self.n_orders, self.scoring, self.dynamic = n_orders, scoring, dynamic
-        self.cv, self.random_state = cv, random_state
+        self.estimator = estimator
+        self.order = order
+        self.structure = structure
+        self.inference = inference
+        self.beam_width = beam_width
+        self.n_paths = n_paths
+        self.n_orders = n_orders
+        self.scoring = scoring
+        self.dynamic = dynamic
+        self.cv = cv
+        self.random_state = random_state
 
     @with_probabilities
     def joint_log_proba(self, X: Any, Y: Any) -> np.ndarray:
         """log P(y | x) of each row of `Y`, `[N]`."""
-        X, names, Y = self._features(X), list(getattr(Y, "columns", ())), self._targets(Y)
-        if names != self.label_names_ and set(names) == set(self.label_names_):
-            raise ValueError(f"Y's columns must be in the order that was fitted, {self.label_names_}; got {names}.")
+        X = self._check_features(X)
+        Y = self._check_targets(Y)
         if len(Y) != X.shape[0] or np.isnan(Y).any():
             raise ValueError(f"Y must have a row without NaN for each of the {X.shape[0]} rows of X.")
-        return self._by_surest(X, lambda chain, rows: search.log_proba(chain, X[rows], Y[rows] == 1))
+        return self._from_best_order(X, lambda chain, rows: search.log_proba(chain, X[rows], Y[rows] == 1))
 
     @with_probabilities
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """Independent draws from P(y | x), `[N, n_samples, L]`. The seed defaults to the chain's."""
-        X = self._features(X)
-        luck = self._fresh_luck(X, n_samples, random_state)
-        draws = self._by_surest(X, lambda chain, rows: search.draw(chain, X[rows], luck[:, rows])[0].transpose(1, 2, 0))
-        return self._answer(draws)
+        X = self._check_features(X)
+        uniforms = self._random_uniforms(X, n_samples, self._sampling_rng(random_state))
 
-    def _fit(self, trainer: Trainer) -> None:
-        if self.dynamic and not (self._ordered("search") and hasattr(self, "predict_proba")):
+        def draw(chain: Chain, rows: Rows) -> np.ndarray:
+            paths, _ = search.draw(chain, X[rows], uniforms[:, rows])
+            return paths.transpose(1, 2, 0)
+
+        return self._format_output(self._from_best_order(X, draw))
+
+    def _fit(self, fitter: LinkFitter) -> None:
+        if self.dynamic and not (self._order_is("search") and has_probabilities(self.estimator)):
             raise ValueError('dynamic=True needs order="search" and an estimator with predict_proba.')
-        self._fit_chains(trainer, self.cv, keep_all=self.dynamic)
+        self._fit_chains(fitter, self.cv, keep_all=self.dynamic)
 
     def _check_graph(self, graph: Graph) -> None:
-        self._inference(len(search.forks(graph.values())))
+        self._choose_inference(len(search.parent_labels(graph.values())))
 
-    def _inference(self, n_forks: int) -> str:
-        """The search to use on a tree that branches at `n_forks` labels."""
-        if not hasattr(self.estimator, "predict_proba"):
+    def _choose_inference(self, n_parents: int) -> str:
+        """The search to use if `n_parents` of the labels are parents."""
+        if not has_probabilities(self.estimator):
             if self.inference not in ("auto", "greedy"):
                 raise ValueError(
                     f"inference={self.inference!r} needs probabilities, but {self.estimator!r} has no predict_proba. "
                     'Wrap it in CalibratedClassifierCV, or use inference="greedy".'
                 )
             return "greedy"
-        if self.inference == "exact" and n_forks >= MAX_EXACT_MODE:
+        if self.inference == "exact" and n_parents >= MAX_EXACT_MODE:
             raise ValueError(
                 f"Exact inference takes a full chain of at most {MAX_EXACT_MODE} labels, or a sparser one in which at "
-                f"most {MAX_EXACT_MODE - 1} are parents; this has {self.n_outputs_} labels, {n_forks} of them parents. "
-                'Use inference="beam" or "monte-carlo".'
+                f"most {MAX_EXACT_MODE - 1} are parents; this has {self.n_outputs_} labels, "
+                f'{n_parents} of them parents. Use inference="beam" or "monte-carlo".'
             )
         if self.inference == "auto":
-            return "exact" if n_forks < MAX_EXACT_MODE else "beam"
+            return "exact" if n_parents < MAX_EXACT_MODE else "beam"
         return self.inference
 
     def _mode(self, chain: Chain, X: Matrix) -> np.ndarray:
-        match self._inference(len(search.forks(link.parents for link in chain))):
+        parents = search.parent_labels(link.parents for link in chain)
+        match self._choose_inference(len(parents)):
             case "greedy":
                 return search.greedy(chain, X)
             case "beam":
@@ -117,19 +129,22 @@ class ClassifierChain(LinkedClassifier, DirectedChain):
             case "exact":
                 return search.exact(chain, X)
             case "monte-carlo":
-                return search.monte_carlo(chain, X, search.even_luck(self._seed, len(chain), self.n_paths))
+                return search.monte_carlo(chain, X, search.sobol_uniforms(self._seed, len(chain), self.n_paths))
         raise ValueError(f"inference must be auto, greedy, beam, exact or monte-carlo; got {self.inference!r}.")
 
     def _predict(self, X: Matrix) -> np.ndarray:
-        return self._by_surest(X, lambda chain, rows: self._mode(chain, X[rows]))
+        return self._from_best_order(X, lambda chain, rows: self._mode(chain, X[rows]))
 
     def _marginals(self, X: Matrix) -> np.ndarray:
-        return self._by_surest(X, lambda chain, rows: search.marginals(chain, X[rows], self.n_paths, self._seed))
+        return self._from_best_order(X, lambda chain, rows: search.marginals(chain, X[rows], self.n_paths, self._seed))
 
-    def _by_surest(self, X: Matrix, answer: Callable[[Chain, Rows], np.ndarray]) -> np.ndarray:
+    def _from_best_order(self, X: Matrix, answer: Callable[[Chain, Rows], np.ndarray]) -> np.ndarray:
         """Each row's answer from the order that gives its mode the highest probability."""
         if len(self._chains) == 1:
             return answer(self._chains[0], ALL)
-        surest = np.argmax([search.log_proba(chain, X, self._mode(chain, X)) for chain in self._chains], axis=0)
-        answers = [answer(self._chains[index], np.flatnonzero(surest == index)) for index in np.unique(surest)]
-        return np.concatenate(answers)[surest.argsort(kind="stable").argsort()]
+        confidence = [search.log_proba(chain, X, self._mode(chain, X)) for chain in self._chains]
+        best = np.argmax(confidence, axis=0)
+        rows_of = {index: np.flatnonzero(best == index) for index in np.unique(best)}
+        answers = np.concatenate([answer(self._chains[index], rows) for index, rows in rows_of.items()])
+        answered_rows = np.concatenate(list(rows_of.values()))
+        return answers[answered_rows.argsort()]

@@ -1,19 +1,18 @@
 """What classifier and regressor chains share: choosing an order and fitting along it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
-from sklearn.metrics import check_scoring
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from emc_gym.chains import structure
 from emc_gym.chains.base import LinkedEstimator
-from emc_gym.chains.links import Chain
-from emc_gym.chains.reliance import draw_reliance, reliance
+from emc_gym.chains.fitting import Graph, LinkFitter, reusable_cv
+from emc_gym.chains.links import Chain, has_probabilities
+from emc_gym.chains.order_search import CrossValidation, hill_climb
+from emc_gym.chains.reliance import Output, draw_reliance, reliance
 from emc_gym.chains.structure import Order
-from emc_gym.chains.training import Graph, Trainer, reusable
 
 _ORDER_FOLDS = 3
 
@@ -41,8 +40,11 @@ class DirectedChain(LinkedEstimator):
 
     def reliance(self, X: Any) -> np.ndarray:
         """`[L, M + L]`: how far each label's link moves, on average, when one feature or label is shuffled."""
-        X = self._features(X)
-        return reliance(self._chains[0], X, hasattr(self, "classes_"), hasattr(self, "predict_proba"))
+        X = self._check_features(X)
+        output: Output = "value"
+        if is_classifier(self):
+            output = "probability" if has_probabilities(self.estimator) else "label"
+        return reliance(self._chains[0], X, output)
 
     def plot(self, X: Any, max_features: int = 12, ax: Any = None) -> Any:
         """Draw `reliance(X)` for the labels and the most used features. Returns the matplotlib axes."""
@@ -51,36 +53,46 @@ class DirectedChain(LinkedEstimator):
         labels = [name if isinstance(name, str) else f"y{name}" for name in self.label_names_]
         return draw_reliance(table, self._chains[0], features, labels, max_features, ax)
 
-    def _fit_chains(self, trainer: Trainer, cv: Any, keep_all: bool = False) -> None:
-        most = self._most_parents()
-        by_dependence = self.structure == "tree" if self.order is None else self._ordered("dependence")
-        strength = structure.dependence(trainer) if by_dependence or 0 < most < self.n_outputs_ - 1 else None
+    def _fit_chains(self, fitter: LinkFitter, cv: Any, keep_all: bool = False) -> None:
+        """Choose the order and fit its links. With `keep_all`, those of every order that a search tried."""
+        cv = reusable_cv(cv)
+        max_parents = self._max_parents()
+        by_dependence = self._order_is("dependence") or (self.order is None and self.structure == "tree")
+        chooses_parents = 0 < max_parents < self.n_outputs_ - 1
+        dependence = structure.pairwise_dependence(fitter) if by_dependence or chooses_parents else None
 
-        def graph(order: Order) -> Graph:
-            found = structure.graph(order, most, strength)
-            self._check_graph(found)
-            return found
+        def graph_of(order: Order) -> Graph:
+            graph = structure.graph(order, max_parents, dependence)
+            self._check_graph(graph)
+            return graph
 
-        cv, self.order_scores_ = reusable(cv), {}
-        if by_dependence and strength is not None:
-            orders = [structure.by_dependence(strength)]
-        elif self._ordered("predictability"):
-            orders = [structure.by_predictability(trainer, trainer.validation_folds(cv, _ORDER_FOLDS, self._seed))]
-        elif self._ordered("search") and self.n_outputs_ > 1:
-            self.order_scores_ = self._search(trainer, cv, graph)
-            orders = list(self.order_scores_)[: None if keep_all else 1]
+        self.order_scores_: dict[Order, float] = {}
+        if by_dependence and dependence is not None:
+            orders = [structure.order_by_dependence(dependence)]
+        elif self._order_is("predictability"):
+            folds = fitter.validation_folds(cv, _ORDER_FOLDS, self._seed)
+            orders = [structure.order_by_predictability(fitter, folds)]
+        elif self._order_is("search") and self.n_outputs_ > 1:
+            folds = fitter.validation_folds(cv, _ORDER_FOLDS, self._seed)
+            validation = CrossValidation(fitter, folds, self.scoring, self._with_links)
+            self.order_scores_ = hill_climb(
+                lambda order: validation.score(graph_of(order)), self.n_outputs_, self.n_orders, self._seed
+            )
+            orders = list(self.order_scores_)
         else:
             orders = [self._given_order()]
-        self._chains = [trainer.chain(graph(order), cv) for order in orders]
+        if not keep_all:
+            orders = orders[:1]
+        self._chains = [fitter.fit_links(graph_of(order), cv) for order in orders]
 
-    def _ordered(self, method: str) -> bool:
+    def _order_is(self, method: str) -> bool:
         return isinstance(self.order, str) and self.order == method
 
     def _check_graph(self, graph: Graph) -> None:
         """Refuse, before its links are fitted, a graph that could not be used."""
 
     def _given_order(self) -> Order:
-        if self._ordered("random"):
+        if self._order_is("random"):
             return tuple(check_random_state(self.random_state).permutation(self.n_outputs_).tolist())
         columns = list(range(self.n_outputs_))
         if self.order is None or isinstance(self.order, str):
@@ -93,25 +105,12 @@ class DirectedChain(LinkedEstimator):
             )
         return tuple(map(int, order))
 
-    def _candidate(self) -> "DirectedChain":
-        """The estimator that a search hands to the scorer."""
+    def _with_links(self, chain: Chain) -> "DirectedChain":
+        """A fitted estimator with these links, which a search hands to the scorer."""
+        candidate = self._unfitted_candidate()
+        self._copy_fitted_attributes(candidate)
+        candidate._chains = [chain]
+        return candidate
+
+    def _unfitted_candidate(self) -> "DirectedChain":
         return type(self)(**self.get_params(deep=False))
-
-    def _search(self, trainer: Trainer, cv: Any, graph: Callable[[Order], Graph]) -> dict[Order, float]:
-        """Each fold's trainer keeps its links, so an order fits only those that no earlier one had."""
-        folds = trainer.validation_folds(cv, _ORDER_FOLDS, self._seed)
-        parts = [(trainer.subset(train), test) for train, test in folds]
-        candidate = self._lend_to(self._candidate())
-        scorer = check_scoring(candidate, self.scoring)
-
-        def score_fold(links: Graph, train: Trainer, test: np.ndarray) -> float:
-            candidate._chains = [train.chain(links)]
-            weights = {"sample_weight": trainer.weights[test]} if "sample_weight" in trainer.per_row else {}
-            with config_context(enable_metadata_routing=False):
-                return scorer(candidate, trainer.X[test], trainer.labels.T[test], **weights)
-
-        def score(order: Order) -> float:
-            mean = np.mean([score_fold(graph(order), *part) for part in parts])
-            return float(f"{mean:.10g}")  # Rounding errors must not decide between equal orders.
-
-        return structure.climb(score, self.n_outputs_, self.n_orders, self._seed)

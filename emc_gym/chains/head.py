@@ -17,7 +17,9 @@ class ChainHead(nn.Module):
 
     def __init__(self, in_features: int, n_labels: int, subsets: layers.Subsets | int = 2, free_units: int = 8) -> None:
         super().__init__()
-        self.in_features, self.n_labels, self.free_units = in_features, n_labels, free_units
+        self.in_features = in_features
+        self.n_labels = n_labels
+        self.free_units = free_units
         self.subsets = layers.label_subsets(n_labels, subsets)
         shape = layers.weight_shape(in_features, n_labels, self.subsets, free_units)
         self.weight = nn.Parameter(torch.empty(shape).uniform_(-1, 1) / in_features**0.5)

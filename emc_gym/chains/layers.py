@@ -33,7 +33,7 @@ def supervised_labels(n_labels: int, subsets: Subsets) -> list[int]:
 
 
 def weight_shape(n_inputs: int, n_labels: int, subsets: Subsets, free_units: int) -> tuple[int, int]:
-    hidden = sum(len(subset) + free_units for subset in subsets)
+    hidden = _n_hidden_units(subsets, free_units)
     return n_labels + hidden, n_inputs + hidden + 1
 
 
@@ -43,7 +43,8 @@ def forward(weights: Any, inputs: Any, subsets: Subsets, free_units: int, librar
     def layer(start: int, stop: int) -> Any:
         return weights[..., start:stop, : inputs.shape[-2]] @ inputs + weights[..., start:stop, -1:]
 
-    start = n_labels = weights.shape[-2] - weight_shape(0, 0, subsets, free_units)[0]
+    n_labels = weights.shape[-2] - _n_hidden_units(subsets, free_units)
+    start = n_labels  # The output layer's rows come first.
     supervised = []
     for subset in subsets:
         logits = layer(start, start + len(subset) + free_units)
@@ -51,3 +52,7 @@ def forward(weights: Any, inputs: Any, subsets: Subsets, free_units: int, librar
         inputs = library.concatenate((inputs, library.tanh(logits / 2)), -2)  # 2p − 1: the probability, centred.
         start += logits.shape[-2]
     return library.concatenate((layer(0, n_labels), *supervised), -2)
+
+
+def _n_hidden_units(subsets: Subsets, free_units: int) -> int:
+    return sum(len(subset) + free_units for subset in subsets)

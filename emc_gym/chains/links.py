@@ -20,12 +20,20 @@ Matrix = Any  # A NumPy array or a CSR matrix.
 Rows = np.ndarray | slice
 ALL = slice(None)
 
-_CELLS = 2**22  # The most input values that a base model is handed at once.
-_KEY_BITS = 32
+_VALUES_PER_BATCH = 2**22  # The most input values that a base model is handed at once.
+_MAX_KEY_BITS = 32  # The most parents that fit beside a row number in one 64-bit key.
 # Matched exactly, since a subclass may predict in its own way.
 _LINEAR = {
-    *(linear.LogisticRegression, linear.LogisticRegressionCV, linear.RidgeClassifier, LinearSVC),
-    *(linear.LinearRegression, linear.Ridge, linear.RidgeCV, linear.Lasso, linear.ElasticNet, linear.BayesianRidge),
+    LinearSVC,
+    linear.BayesianRidge,
+    linear.ElasticNet,
+    linear.Lasso,
+    linear.LinearRegression,
+    linear.LogisticRegression,
+    linear.LogisticRegressionCV,
+    linear.Ridge,
+    linear.RidgeCV,
+    linear.RidgeClassifier,
 }
 
 
@@ -48,8 +56,17 @@ def as_affine(model: Any) -> Affine | None:
         (_, scaler), (_, last) = model.steps
         if type(scaler) is StandardScaler and (inner := as_affine(last)):
             weights = inner.weights / scaler.scale_ if scaler.with_std else inner.weights
-            return Affine(weights, inner.bias - weights @ scaler.mean_ if scaler.with_mean else inner.bias)
+            bias = inner.bias - weights @ scaler.mean_ if scaler.with_mean else inner.bias
+            return Affine(weights, bias)
     return None
+
+
+def has_probabilities(classifier: Any) -> bool:
+    """Whether an unfitted classifier will have `predict_proba`.
+
+    A `StackingClassifier` without a final estimator shows no way to predict until `fit` gives it a logistic one.
+    """
+    return hasattr(classifier, "predict_proba") or not hasattr(classifier, "predict")
 
 
 def join(X: Matrix, labels: np.ndarray) -> Matrix:
@@ -70,34 +87,41 @@ class Link:
     def predict(self, X: Matrix, paths: np.ndarray) -> np.ndarray:
         """A hard label if the paths are boolean, and otherwise a value."""
         if affine := as_affine(self.model):
-            total = self._weigh(affine, X, paths, ALL)
+            total = self._weighted_sum(affine, X, paths, ALL)
             return total > 0 if paths.dtype == bool else total
-        return self.ask(self.model.predict, X, paths)
+        return self.call(self.model.predict, X, paths)
 
     def log_odds(self, X: Matrix, paths: np.ndarray, rows: Rows = ALL) -> np.ndarray:
         if affine := as_affine(self.model):
-            return self._weigh(affine, X, paths, rows)
-        proba = self.ask(self.model.predict_proba, X, paths, rows)
+            return self._weighted_sum(affine, X, paths, rows)
+        proba = self.call(self.model.predict_proba, X, paths, rows)
         with np.errstate(divide="ignore"):
             return np.log(proba[..., 1], dtype=float) - np.log(proba[..., 0], dtype=float)
 
-    def ask(self, method: Callable[[Matrix], np.ndarray], X: Matrix, paths: np.ndarray, rows: Rows = ALL) -> np.ndarray:
+    def call(self, method: Callable, X: Matrix, paths: np.ndarray, rows: Rows = ALL) -> np.ndarray:
         """Call a method of the model on the inputs of every path."""
-        rows, k = np.arange(X.shape[0])[rows], len(self.parents)
-        shape = len(rows), paths.shape[2]
-        rows = rows.repeat(shape[1])
-        labels = np.broadcast_to(paths[self.parents], (k, *shape)).reshape(k, len(rows))
-        copies: Rows = ALL
-        if len(rows) > X.shape[0] and k <= (_KEY_BITS if paths.dtype == bool else 0):
-            # Paths that agree on the parents share one answer.
-            keys = (rows << k) + (1 << np.arange(k)) @ labels
-            _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-            rows, labels = rows[first], labels[:, first]
-        batches = gen_batches(len(rows), 1 + _CELLS // (X.size // X.shape[0] + k + 1))
-        answers = np.concatenate([method(join(X[rows[batch]], labels[:, batch])) for batch in batches])
-        return answers[copies].reshape(*shape, *answers.shape[1:])
+        n_parents = len(self.parents)
+        rows = np.arange(X.shape[0])[rows]
+        shape = (len(rows), paths.shape[2])
+        # From here on, `rows` and `labels` have an entry for each path.
+        rows = rows.repeat(paths.shape[2])
+        labels = np.broadcast_to(paths[self.parents], (n_parents, *shape)).reshape(n_parents, len(rows))
 
-    def _weigh(self, affine: Affine, X: Matrix, paths: np.ndarray, rows: Rows) -> np.ndarray:
+        answer_of_path: Rows = ALL
+        fits_in_key = n_parents == 0 or (paths.dtype == bool and n_parents <= _MAX_KEY_BITS)
+        if len(rows) > X.shape[0] and fits_in_key:
+            # Paths of one row that agree on the parents share one answer.
+            keys = (rows << n_parents) + (1 << np.arange(n_parents)) @ labels
+            _, distinct, answer_of_path = np.unique(keys, return_index=True, return_inverse=True)
+            rows = rows[distinct]
+            labels = labels[:, distinct]
+
+        values_per_row = X.size // X.shape[0] + n_parents + 1  # A sparse matrix's size counts its stored values.
+        batches = gen_batches(len(rows), 1 + _VALUES_PER_BATCH // values_per_row)
+        answers = np.concatenate([method(join(X[rows[batch]], labels[:, batch])) for batch in batches])
+        return answers[answer_of_path].reshape(*shape, *answers.shape[1:])
+
+    def _weighted_sum(self, affine: Affine, X: Matrix, paths: np.ndarray, rows: Rows) -> np.ndarray:
         """The fast path: the features' share is the same for all of a row's paths, so it is computed once."""
         with np.errstate(invalid="ignore"):
             from_features = X @ affine.weights[: X.shape[1]]

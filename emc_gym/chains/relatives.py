@@ -8,10 +8,14 @@ from scipy.stats import mode
 from sklearn.utils import check_random_state
 
 from emc_gym.chains import search, structure
-from emc_gym.chains.base import LinkedClassifier
+from emc_gym.chains.base import SEED_LIMIT, LinkedClassifier
 from emc_gym.chains.classifier import ClassifierChain
-from emc_gym.chains.links import Link, Matrix, join
-from emc_gym.chains.training import NO_PARENTS, Trainer, reusable
+from emc_gym.chains.fitting import NO_PARENTS, LinkFitter, reusable_cv
+from emc_gym.chains.links import Link, Matrix, has_probabilities, join
+
+_STACKING_FOLDS = 5
+_SWEEPS_PER_BURN_IN_SWEEP = 4
+_HASH_LIMIT = 2**62  # A label set's hash stays below this, so it fits in 64 bits.
 
 
 class EnsembleOfChains(LinkedClassifier):
@@ -33,20 +37,25 @@ class EnsembleOfChains(LinkedClassifier):
         cv: Any = None,
         random_state: Any = None,
     ) -> None:
-        self.estimator, self.n_chains, self.structure = estimator, n_chains, structure
-        self.inference, self.cv, self.random_state = inference, cv, random_state
+        self.estimator = estimator
+        self.n_chains = n_chains
+        self.structure = structure
+        self.inference = inference
+        self.cv = cv
+        self.random_state = random_state
 
-    def _fit(self, trainer: Trainer) -> None:
+    def _fit(self, fitter: LinkFitter) -> None:
         settings = {
             "order": "random",
             "structure": self.structure,
             "inference": self.inference,
-            "cv": reusable(self.cv),
+            "cv": reusable_cv(self.cv),
         }
-        seeds = check_random_state(self.random_state).randint(2**31, size=self.n_chains).tolist()
+        seeds = check_random_state(self.random_state).randint(SEED_LIMIT, size=self.n_chains).tolist()
         self.estimators_ = [ClassifierChain(self.estimator, random_state=seed, **settings) for seed in seeds]
-        for chain in self.estimators_:  # Sharing the trainer, they check the data once and fit equal links once.
-            self._lend_to(chain)._fit(trainer)
+        for chain in self.estimators_:  # Sharing the fitter, they check the data once and fit equal links once.
+            self._copy_fitted_attributes(chain)
+            chain._fit(fitter)
             if hasattr(self, "feature_names_in_"):
                 chain.feature_names_in_ = self.feature_names_in_
 
@@ -64,23 +73,30 @@ class LabelStacking(LinkedClassifier):
         cv: The folds whose out-of-fold predictions train the second level.
     """
 
-    def __init__(self, estimator: Any, *, cv: Any = 5, random_state: Any = None) -> None:
-        self.estimator, self.cv, self.random_state = estimator, cv, random_state
+    def __init__(self, estimator: Any, *, cv: Any = _STACKING_FOLDS, random_state: Any = None) -> None:
+        self.estimator = estimator
+        self.cv = cv
+        self.random_state = random_state
 
-    def _fit(self, trainer: Trainer) -> None:
-        labels, cv = range(self.n_outputs_), reusable(5 if self.cv is None else self.cv)
-        self._first = trainer.chain(dict.fromkeys(labels, NO_PARENTS))
-        guesses = [trainer.out_of_fold(label, trainer.X, trainer.folds(cv, label)) for label in labels]
-        inputs = join(trainer.X, np.array(guesses))
-        self._second = [Link(label, np.array(labels), trainer.fit(label, inputs)) for label in labels]
+    def _fit(self, fitter: LinkFitter) -> None:
+        labels = range(self.n_outputs_)
+        cv = reusable_cv(_STACKING_FOLDS if self.cv is None else self.cv)
+        self._first = fitter.fit_links(dict.fromkeys(labels, NO_PARENTS))
+        predicted = [fitter.out_of_fold(label, fitter.X, fitter.folds(cv, label)) for label in labels]
+        inputs = join(fitter.X, np.array(predicted))
+        self._second = [Link(label, np.array(labels), fitter.fit_model(label, inputs)) for label in labels]
+
+    def _first_level(self, X: Matrix) -> np.ndarray:
+        """Its predictions as one path for each row, `[L, N, 1]`."""
+        return search.greedy(self._first, X).T[..., None]
 
     def _predict(self, X: Matrix) -> np.ndarray:
-        guesses = search.greedy(self._first, X).T[..., None]
-        return np.hstack([link.predict(X, guesses) for link in self._second])
+        paths = self._first_level(X)
+        return np.hstack([link.predict(X, paths) for link in self._second])
 
     def _marginals(self, X: Matrix) -> np.ndarray:
-        guesses = search.greedy(self._first, X).T[..., None]
-        return expit(np.hstack([link.log_odds(X, guesses) for link in self._second]))
+        paths = self._first_level(X)
+        return expit(np.hstack([link.log_odds(X, paths) for link in self._second]))
 
 
 class DependencyNetwork(LinkedClassifier):
@@ -91,7 +107,7 @@ class DependencyNetwork(LinkedClassifier):
     Args:
         structure: `"full"`, or a number k for the k labels that share most information with a link's own.
         n_paths: The samplers that run side by side for each row.
-        n_sweeps: The sweeps over all labels that each sampler records, after a quarter as many to settle.
+        n_sweeps: The sweeps over all labels that each sampler records, after a quarter as many of burn-in.
     """
 
     def __init__(
@@ -103,46 +119,66 @@ class DependencyNetwork(LinkedClassifier):
         n_sweeps: int = 20,
         random_state: Any = None,
     ) -> None:
-        self.estimator, self.structure = estimator, structure
-        self.n_paths, self.n_sweeps, self.random_state = n_paths, n_sweeps, random_state
+        self.estimator = estimator
+        self.structure = structure
+        self.n_paths = n_paths
+        self.n_sweeps = n_sweeps
+        self.random_state = random_state
 
     def sample(self, X: Any, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         """The last states of independent samplers, `[N, n_samples, L]`."""
-        X, rng = self._features(X), np.random.default_rng(self.random_state if random_state is None else random_state)
-        paths, _ = search.draw(self._start, X, self._fresh_luck(X, n_samples, rng))
+        X = self._check_features(X)
+        rng = self._sampling_rng(random_state)
+        paths, _ = search.draw(self._start, X, self._random_uniforms(X, n_samples, rng))
         for _ in range(self.n_sweeps):
-            paths, _ = search.draw(self._links, X, self._fresh_luck(X, n_samples, rng), paths)
-        return self._answer(paths.transpose(1, 2, 0))
+            paths, _ = search.draw(self._links, X, self._random_uniforms(X, n_samples, rng), start=paths)
+        return self._format_output(paths.transpose(1, 2, 0))
 
-    def _fit(self, trainer: Trainer) -> None:
-        if not hasattr(self.estimator, "predict_proba"):
+    def _fit(self, fitter: LinkFitter) -> None:
+        if not has_probabilities(self.estimator):
             raise ValueError(f"Gibbs sampling needs probabilities, but {self.estimator!r} has no predict_proba.")
-        labels, most, strength = tuple(range(self.n_outputs_)), self._most_parents(), structure.dependence(trainer)
-        others = {i: structure.strongest(i, labels[:i] + labels[i + 1 :], most, strength) for i in labels}
-        self._links = trainer.chain(others)
+        labels = tuple(range(self.n_outputs_))
+        max_parents = self._max_parents()
+        dependence = structure.pairwise_dependence(fitter)
+        graph = {}
+        for label in labels:
+            others = [other for other in labels if other != label]
+            graph[label] = structure.choose_parents(label, others, max_parents, dependence)
+        self._links = fitter.fit_links(graph)
         # Tightly bound labels trap a sampler where it starts, so it starts from a draw of a directed chain.
-        self._start = trainer.chain(structure.graph(labels, most, strength))
+        self._start = fitter.fit_links(structure.graph(labels, max_parents, dependence))
 
     def _gibbs(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """The recorded paths and their log-odds, both `[L, N, n_sweeps · n_paths]`."""
-        sweeps = 1 + self.n_sweeps // 4 + self.n_sweeps
-        first, *later = (search.even_luck(self._seed + sweep, self.n_outputs_, self.n_paths) for sweep in range(sweeps))
-        history = [search.draw(self._start, X, first)]
-        for luck in later:
-            history.append(search.draw(self._links, X, luck, history[-1][0]))
-        paths, log_odds = zip(*history[-self.n_sweeps :], strict=True)
-        return np.dstack(paths), np.dstack(log_odds)
+
+        def uniforms(sweep: int) -> np.ndarray:
+            return search.sobol_uniforms(self._seed + sweep, self.n_outputs_, self.n_paths)
+
+        burn_in = self.n_sweeps // _SWEEPS_PER_BURN_IN_SWEEP
+        recorded_paths = []
+        recorded_log_odds = []
+        paths, _ = search.draw(self._start, X, uniforms(0))
+        for sweep in range(1, burn_in + self.n_sweeps + 1):
+            paths, log_odds = search.draw(self._links, X, uniforms(sweep), start=paths)
+            if sweep > burn_in:
+                recorded_paths.append(paths)
+                recorded_log_odds.append(log_odds)
+        return np.dstack(recorded_paths), np.dstack(recorded_log_odds)
 
     def _predict(self, X: Matrix) -> np.ndarray:
-        codes = np.random.default_rng(0).integers(2**62 // self.n_outputs_, size=self.n_outputs_)
+        label_hashes = np.random.default_rng(0).integers(_HASH_LIMIT // self.n_outputs_, size=self.n_outputs_)
 
-        def commonest(rows: slice) -> np.ndarray:
-            paths, _ = self._gibbs(X[rows])
-            keys = np.einsum("l,lnw->nw", codes, paths)  # One number stands for each label set.
-            return paths[:, np.arange(len(keys)), (keys == mode(keys, axis=1, keepdims=True).mode).argmax(1)].T
+        def commonest_set(batch: Matrix) -> np.ndarray:
+            paths, _ = self._gibbs(batch)
+            hashes = np.einsum("l,lnw->nw", label_hashes, paths)  # One number stands for each label set.
+            commonest = mode(hashes, axis=1, keepdims=True).mode
+            return search.select_paths(paths, (hashes == commonest).argmax(axis=1))
 
-        return search.in_batches(commonest, X, self.n_paths * self.n_outputs_)
+        return search.in_batches(commonest_set, X, self.n_paths * self.n_outputs_)
 
     def _marginals(self, X: Matrix) -> np.ndarray:
-        width = self.n_paths * self.n_outputs_
-        return search.in_batches(lambda rows: expit(self._gibbs(X[rows])[1]).mean(2).T, X, width)
+        def mean_proba(batch: Matrix) -> np.ndarray:
+            _, log_odds = self._gibbs(batch)
+            return expit(log_odds).mean(axis=2).T
+
+        return search.in_batches(mean_proba, X, self.n_paths * self.n_outputs_)

@@ -1,82 +1,72 @@
 """Which label comes when, and which labels it reads."""
 
-from collections.abc import Callable, Sequence
-from itertools import combinations
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import rel_entr
 
-from emc_gym.chains.training import Folds, Graph, Trainer
+from emc_gym.chains.fitting import Folds, Graph, LinkFitter
 
 Order = tuple[int, ...]
 
 
-def dependence(trainer: Trainer) -> np.ndarray:
+def pairwise_dependence(fitter: LinkFitter) -> np.ndarray:
     """`[L, L]`: the mutual information of each pair of labels, or the squared correlation of real targets."""
-    if trainer.binary:
-        sides = np.vstack((trainer.labels == 0, trainer.labels == 1)).astype(float)
-        joint = sides * (trainer.weights / trainer.weights.sum()) @ sides.T
-        terms = rel_entr(joint, np.outer(joint.diagonal(), joint.diagonal()))
-        strength = terms.reshape(2, len(trainer.labels), 2, -1).sum((0, 2))
+    if fitter.binary:
+        dependence = _mutual_information(fitter.imputed, fitter.weights)
     else:
-        strength = _correlation(trainer.labels, trainer.weights) ** 2
-    np.fill_diagonal(strength, 0)
-    return strength
+        dependence = _correlation(fitter.imputed, fitter.weights) ** 2
+    np.fill_diagonal(dependence, 0)
+    return dependence
 
 
-def by_dependence(strength: np.ndarray) -> Order:
+def order_by_dependence(dependence: np.ndarray) -> Order:
     """Prim's order from the best-connected label. With one parent each, it gives the Chow-Liu tree."""
-    order, pull = [int(strength.sum(1).argmax())], np.zeros(len(strength))
-    while len(order) < len(strength):
-        pull = np.maximum(pull, strength[order[-1]])
-        pull[order] = -np.inf
-        order.append(int(pull.argmax()))
+    order = [int(dependence.sum(axis=1).argmax())]
+    strongest_edge = np.zeros(len(dependence))  # From each label to those already placed.
+    while len(order) < len(dependence):
+        strongest_edge = np.maximum(strongest_edge, dependence[order[-1]])
+        strongest_edge[order] = -np.inf
+        order.append(int(strongest_edge.argmax()))
     return tuple(order)
 
 
-def by_predictability(trainer: Trainer, folds: Folds) -> Order:
+def order_by_predictability(fitter: LinkFitter, folds: Folds) -> Order:
     """First the label whose out-of-fold predictions from the features alone correlate best with it."""
-    skill = []
-    for label, y in enumerate(trainer.labels):
-        pair = np.array([y, trainer.out_of_fold(label, trainer.X, folds)])
-        skill.append(_correlation(pair, trainer.weights * ~np.isnan(trainer.Y[:, label]))[0, 1])
-    return tuple(np.argsort(-np.array(skill), kind="stable").tolist())
+    correlations = []
+    for label, y in enumerate(fitter.imputed):
+        predicted = fitter.out_of_fold(label, fitter.X, folds)
+        weights = fitter.weights * fitter.known[:, label]
+        correlations.append(_correlation(np.array([y, predicted]), weights)[0, 1])
+    return tuple(np.argsort(-np.array(correlations), kind="stable").tolist())
 
 
-def climb(score: Callable[[Order], float], n_labels: int, n_orders: int, seed: int) -> dict[Order, float]:
-    """Swap two labels of the best order so far, until `n_orders` or all swaps are tried. Returns them best first."""
-    rng, swaps = np.random.default_rng(seed), np.array(list(combinations(range(n_labels), 2)))
-    best = tuple(range(n_labels))
-    scores = {best: score(best)}
-    while len(scores) < n_orders:
-        neighbours = (_swapped(best, *pair) for pair in rng.permutation(swaps))
-        if (order := next((order for order in neighbours if order not in scores), None)) is None:
-            break
-        scores[order] = score(order)
-        best = order if scores[order] >= scores[best] else best
-    return dict(sorted(scores.items(), key=lambda item: -item[1]))
+def graph(order: Order, max_parents: int, dependence: np.ndarray | None) -> Graph:
+    """Each label reads the labels before it or, if they are too many, those that it depends on most."""
+    return {label: choose_parents(label, order[:place], max_parents, dependence) for place, label in enumerate(order)}
 
 
-def graph(order: Order, most: int, strength: np.ndarray | None) -> Graph:
-    """Each label reads the labels before it or, if they are more than `most`, those that it depends on most."""
-    return {label: strongest(label, order[:place], most, strength) for place, label in enumerate(order)}
-
-
-def strongest(label: int, candidates: Sequence[int], most: int, strength: np.ndarray | None) -> np.ndarray:
+def choose_parents(
+    label: int, candidates: Sequence[int], max_parents: int, dependence: np.ndarray | None
+) -> np.ndarray:
+    """The candidates that `label` depends on most, in their given order. Without `dependence`, the first ones."""
     parents = np.array(candidates, int)
-    if strength is None:
-        return parents[:most]
-    return parents[np.sort(np.argsort(-strength[label, parents], kind="stable")[:most])]
+    if dependence is None:
+        return parents[:max_parents]
+    strongest = np.argsort(-dependence[label, parents], kind="stable")[:max_parents]
+    return parents[np.sort(strongest)]
 
 
-def _swapped(order: Order, first: int, second: int) -> Order:
-    labels = list(order)
-    labels[first], labels[second] = order[second], order[first]
-    return tuple(labels)
+def _mutual_information(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    n_labels = len(labels)
+    events = np.vstack((labels == 0, labels == 1)).astype(float)  # [2L, N]: each label being 0, then each being 1.
+    joint = events * (weights / weights.sum()) @ events.T
+    independent = np.outer(joint.diagonal(), joint.diagonal())
+    return rel_entr(joint, independent).reshape(2, n_labels, 2, n_labels).sum(axis=(0, 2))
 
 
 def _correlation(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """0 for a constant row."""
+    """0 for a constant row, which the shift by its first value makes exactly zero."""
     covariance = np.atleast_2d(np.cov(rows - rows[:, :1], aweights=weights, bias=True))
     spread = np.sqrt(covariance.diagonal())
     return covariance / np.maximum(np.outer(spread, spread), np.finfo(float).tiny)

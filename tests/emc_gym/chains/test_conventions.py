@@ -5,13 +5,21 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import clone, config_context
 from sklearn.base import is_classifier
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    StackingClassifier,
+    StackingRegressor,
+)
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectKBest, chi2
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, cross_val_predict, cross_validate
@@ -142,7 +150,6 @@ def test_weights_and_groups_reach_every_link_and_fold(model, routing, tangled):
     model, data = clone(model).set_params(estimator=Spy()), {"sample_weight": X[:, 0], "groups": X[:, 1]}
     with config_context(enable_metadata_routing=routing):
         if routing:
-            model.set_score_request(sample_weight=True)
             cross_validate(model, X, Y, cv=GroupKFold(2), params=data, error_score="raise")
         else:
             model.fit(X, Y, **data)
@@ -185,11 +192,80 @@ def test_one_seed_fixes_the_base_model_and_splits_may_be_a_generator(tangled):
     assert len(searched.order_scores_) == 2
 
 
-def test_label_columns_in_another_order_are_refused(tangled):
-    X, Y = tangled(2)
-    Y = pd.DataFrame(Y, columns=["a", "b"])
-    with pytest.raises(ValueError, match="in the order that was fitted"):
-        ClassifierChain(LogisticRegression()).fit(X, Y).joint_log_proba(X, Y[["b", "a"]])
+@each(CLASSIFIERS + REGRESSORS)
+@pytest.mark.parametrize("table", [pd.DataFrame, pa.table])
+def test_named_columns_are_never_read_by_position(model, table, tangled):
+    X, Y = tangled(3)
+    features = table(dict(zip("abcd", X.T, strict=True)))
+    model = clone(model).fit(features, table({"x": Y[:, 0], "y": Y[:, 1], "z": Y[:, 2]}))
+    assert model.label_names_ == ["x", "y", "z"]
+    rotated = table({"y": Y[:, 1], "z": Y[:, 2], "x": Y[:, 0]})
+    assert model.score(features, rotated) == pytest.approx(model.score(features, Y))
+    if hasattr(model, "joint_log_proba"):
+        assert_array_equal(model.joint_log_proba(features, rotated), model.joint_log_proba(features, Y))
+    with pytest.raises(ValueError, match=r"Y has the columns \['x', 'y', 'w'\]"):
+        model.score(features, table({"x": Y[:, 0], "y": Y[:, 1], "w": Y[:, 2]}))
+    with pytest.raises(ValueError, match="same order as they were in fit"):
+        model.predict(table(dict(zip("dcba", X.T[::-1], strict=True))))
+
+
+@each(CLASSIFIERS + REGRESSORS)
+def test_a_sparse_y_equals_a_dense_one(model, tangled):
+    X, Y = tangled(3)
+    dense = clone(model).fit(X, Y)
+    assert_array_equal(output(clone(model).fit(X, sparse.csc_array(Y)), X), output(dense, X))
+    assert dense.score(X, sparse.csr_matrix(Y)) == dense.score(X, Y)
+
+
+@each(CLASSIFIERS + SEARCHING[:2])
+@pytest.mark.parametrize("classes", [[0, 1], [False, True], ["no", "yes"]])
+def test_a_one_dimensional_y_has_scikit_learns_shapes(model, classes):
+    X = np.tile([[-1.0], [1.0]], (30, 1))
+    y = pd.Series(classes * 30, name="ill")
+    model = clone(model).fit(X, y=y)
+    assert model.classes_.tolist() == classes
+    assert model.predict(X).tolist() == cross_val_predict(model, X, y, cv=2).tolist() == y.tolist()
+    assert_array_equal(cross_val_predict(model, X, y, cv=2, method="predict_proba").round(), [[1, 0], [0, 1]] * 30)
+    assert model.score(X, y=y) == 1
+
+
+def test_the_probability_of_a_class_is_found_by_its_name():
+    X = np.tile([[-1.0], [1.0]], (30, 1))
+    chain = ClassifierChain(LogisticRegression()).fit(X, ["no", "yes"] * 30)
+    assert_allclose(chain.joint_log_proba(X[:2], ["yes", "yes"]), chain.predict_log_proba(X[:2])[:, 1])
+    with pytest.raises(ValueError, match="y holds 'maybe', but the classes are"):
+        chain.joint_log_proba(X[:2], ["yes", "maybe"])
+
+
+@each([*CLASSIFIERS, *REGRESSORS, SEARCHING[0]])
+@pytest.mark.parametrize("kind", ["stacking", "selection"])
+def test_composite_base_models_fit(model, kind):
+    X = np.random.default_rng(0).choice([-1, 1], (60, 3))
+    Y = (X[:, :2] > 0).astype(int)
+    if is_classifier(model):
+        stacking = StackingClassifier([("tree", DecisionTreeClassifier())], cv=2)
+        selection = make_pipeline(SelectKBest(chi2_of_signs, k=2), RandomForestClassifier(3))
+    else:
+        stacking = StackingRegressor([("ridge", Ridge())], cv=2)
+        selection = make_pipeline(SelectKBest(chi2_of_signs, k=2), Ridge())
+    model = clone(model).set_params(estimator=stacking if kind == "stacking" else selection, random_state=0)
+    model.fit(X, Y, sample_weight=np.ones(60))
+    assert_array_equal(model.predict(X[:9]).round(), Y[:9])
+    assert_array_equal(output(model, X[:9]).round(), Y[:9])
+
+
+def chi2_of_signs(X, y):
+    """A score for `SelectKBest` that, unlike the F-test, stays finite for a feature that equals the label."""
+    return chi2(X > 0, y)
+
+
+@each([CLASSIFIERS[0], CLASSIFIERS[3], REGRESSORS[1]])
+def test_a_random_state_object_seeds_the_draws(model, tangled):
+    X, Y = tangled(3)
+    model = clone(model).fit(X, Y)
+    first, again, other = (model.sample(X[:20], 5, np.random.RandomState(seed)) for seed in (0, 0, 1))
+    assert_array_equal(first, again)
+    assert (first != other).any()
 
 
 @each(CLASSIFIERS)
@@ -215,6 +291,7 @@ def test_a_bad_label_names_its_column(model, value, tangled):
         ({"beam_width": 0}, "'beam_width' parameter"),
         ({"dynamic": True}, 'needs order="search"'),
         ({"estimator": Ridge()}, "needs a classifier"),
+        ({"estimator": StandardScaler()}, "needs a classifier"),
         ({"cv": ShuffleSplit(2)}, "every sample in a test fold"),
     ],
 )
@@ -228,5 +305,13 @@ def test_bad_settings_are_named(settings, message, tangled):
 
 
 def test_the_estimators_load_neither_torch_nor_matplotlib():
-    code = "import sys, emc_gym.chains; print({'torch', 'matplotlib'} & set(sys.modules))"
+    code = (
+        "import sys; from emc_gym.chains import ClassifierChain, DependencyNetwork, RegressorChain;"
+        "print({'torch', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_deep_heads_layers_load_no_scikit_learn():
+    code = "import sys, emc_gym.chains.layers; print({'sklearn', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

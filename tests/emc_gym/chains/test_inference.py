@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from emc_gym.chains import ClassifierChain, links, search
+from emc_gym.chains import ClassifierChain, search
 
 BASES = [
     LogisticRegression(),
@@ -47,9 +47,7 @@ def test_greedy_misses_the_mode_of_the_worked_example():
 
 @pytest.mark.parametrize("structure", ["full", "none", "tree", 2])
 @pytest.mark.parametrize("base", BASES)
-def test_exact_answers_equal_brute_force(tangled, base, structure, monkeypatch):
-    monkeypatch.setattr(search, "_PATHS", 50)  # So that every search is cut into batches.
-    monkeypatch.setattr(links, "_CELLS", 400)
+def test_exact_answers_equal_brute_force(tangled, base, structure):
     X, Y = tangled(6)
     chain = ClassifierChain(base, order="random", structure=structure, beam_width=64, random_state=1).fit(X, Y)
     X, Y = X[:25], Y[:25]
@@ -60,6 +58,19 @@ def test_exact_answers_equal_brute_force(tangled, base, structure, monkeypatch):
         )
     assert_allclose(chain.predict_proba(X), joint @ sets, atol=1e-12)
     assert_allclose(np.exp(chain.joint_log_proba(X, Y)), joint[np.arange(25), Y @ 2 ** np.arange(6)[::-1]])
+
+
+@pytest.mark.parametrize(("n_features", "copies"), [(4, 4000), (1000, 200)], ids=["many paths", "many values"])
+def test_inputs_too_large_for_one_batch_equal_brute_force(tangled, n_features, copies):
+    X, Y = tangled(4)
+    X = np.pad(X, ((0, 0), (0, n_features - 4)))
+    chain = ClassifierChain(DecisionTreeClassifier(min_samples_leaf=40), beam_width=16, random_state=0).fit(X, Y)
+    sets, joint = brute_force(chain, X[:25])
+    many = np.tile(X[:25], (copies, 1))
+    for inference in ("exact", "beam"):
+        found = chain.set_params(inference=inference).predict(many)
+        assert_allclose(np.exp(chain.joint_log_proba(many, found)), np.tile(joint.max(1), copies))
+    assert_allclose(chain.predict_proba(many), np.tile(joint @ sets, (copies, 1)))
 
 
 @pytest.mark.parametrize("seed", range(3))

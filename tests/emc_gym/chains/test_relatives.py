@@ -60,7 +60,8 @@ def test_the_deep_head_solves_xor_through_its_supervised_layer(logic):
         head.loss(X, Y).backward()
         optimiser.step()
     assert torch.equal(head(X) > 0, Y == 1)
-    assert torch.equal(head._all_logits(X)[:, 3:] > 0, Y[:, :2] == 1)
+    hidden = head.weight[3:]  # These units read the two inputs, and have their bias in the last column.
+    assert torch.equal(X @ hidden[:, :2].T + hidden[:, -1] > 0, Y[:, :2] == 1)
 
 
 def test_the_deep_head_takes_any_batch_shape_and_unknown_labels():

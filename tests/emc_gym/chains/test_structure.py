@@ -52,13 +52,13 @@ def test_a_search_scores_orders_out_of_fold_and_fits_no_link_twice(tangled, monk
     fits, fit = [], LogisticRegression.fit
     monkeypatch.setattr(LogisticRegression, "fit", lambda self, X, y: fits.append((X, y)) or fit(self, X, y))
     scorer = make_scorer(jaccard_score, average="samples", zero_division=1)
+    folds = KFold(3, shuffle=True, random_state=np.random.RandomState(0).randint(2**31))  # As seed 0 draws them.
     chain = ClassifierChain(LogisticRegression(), order="search", n_orders=8, scoring=scorer, random_state=0)
     scores = chain.fit(X, Y).order_scores_
     assert len({(frozenset(map(bytes, map(np.copy, X.T))), bytes(y)) for X, y in fits}) == len(fits) < 8 * 4 * 3
     assert len(scores) == 8
     assert tuple(chain.order_) == max(scores, key=scores.get)
 
-    folds = KFold(3, shuffle=True, random_state=chain._seed)
     for order in list(scores)[::3]:
         afresh = cross_val_score(ClassifierChain(LogisticRegression(), order=order), X, Y, cv=folds, scoring=scorer)
         assert scores[order] == pytest.approx(afresh.mean())
