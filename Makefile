@@ -1,27 +1,46 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
+OLDEST := $(VENV)/oldest
+SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
+PYTEST := -m pytest -q -n auto --maxprocesses 4
 
-.PHONY: run test test-old-gymnasium lint
+# The tests that do not train for long. The released skops files need the scikit-learn that wrote them.
+QUICK_TESTS := tests/emc_gym/chains tests/emc_gym/data tests/emc_gym/envs tests/emc_agents/estimator \
+	tests/emc_experiments/test_report.py tests/released -k "not (released and skops)"
 
-run: .venv/installed
+.PHONY: run test test-oldest lint
+
+run: $(VENV)/installed
 	$(BIN)/emc-gym benchmark
 
-test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+test: $(VENV)/installed
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
 
-# RLlib pins this version.
-test-old-gymnasium: .venv/installed
-	$(BIN)/pip install -q --no-deps --upgrade --target .venv/old gymnasium==1.2.2
-	PYTHONPATH=$(CURDIR)/.venv/old $(BIN)/pytest -q tests/emc_gym/envs -k "not EMC-HAR and not EMC-Extra and not EMC-ICU"
+# A pytest plugin that a package of the main environment announces may be missing from its older release.
+# The oldest matplotlib calls pyparsing by names that still work but are deprecated.
+test-oldest: $(OLDEST)/installed
+	OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(OLDEST)/bin/python $(PYTEST) -p xdist \
+		-W ignore::pyparsing.PyparsingDeprecationWarning $(QUICK_TESTS)
 
-lint: .venv/installed
+lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 # torch goes in first, at the version that the project is tested with.
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q torch==2.13.0
 	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+# Every dependency at its lower bound. A .pth file puts the main environment behind this one, so that pip installs
+# only what differs, and torch is not installed twice.
+$(OLDEST)/installed: $(VENV)/installed .ci/lower_bounds.py
+	$(BIN)/python -m venv --clear --without-pip $(OLDEST)
+	echo "import site; site.addsitedir(r'$$($(BIN)/python $(SITE_PACKAGES))')" \
+		> "$$($(OLDEST)/bin/python $(SITE_PACKAGES))/main.pth"
+	$(BIN)/python .ci/lower_bounds.py > $(OLDEST)/requirements.txt
+	$(OLDEST)/bin/python -m pip install -q --no-warn-conflicts --only-binary :all: -r $(OLDEST)/requirements.txt
 	touch $@
