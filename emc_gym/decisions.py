@@ -27,6 +27,11 @@ class Decisions:
     ids: np.ndarray | None = None
 
     @classmethod
+    def at_steps(cls, steps: np.ndarray, horizon: int) -> "Decisions":
+        """For where only the halting `steps` matter, as in meeting a budget."""
+        return cls(np.zeros(steps.shape, np.int8), np.zeros(steps.shape, np.float32), steps, horizon)
+
+    @classmethod
     def stacked(
         cls, parts: Sequence["Decisions"], ids: np.ndarray | None, order: np.ndarray | slice = slice(None)
     ) -> "Decisions":

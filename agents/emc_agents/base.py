@@ -18,7 +18,7 @@ from emc_gym.envs.playing import play
 from emc_gym.models import fitted_model, make_model
 from emc_gym.models.fingerprints import NOT_FOUND, Fingerprints
 from emc_gym.progress import Progress, no_progress, part_of
-from emc_gym.saving.fields import Share, Whole, learnt, transient
+from emc_gym.saving.fields import TRANSIENT, Share, Whole
 
 _VALIDATION_SHARE = 0.15
 _ROUNDING = 1e-9
@@ -43,12 +43,13 @@ class Agent(ABC):
     budget: Share | None = None
     seed: Whole = 0
 
-    model_: Model = learnt()
-    policy_: Policy = learnt()
-    _rng: np.random.Generator | None = transient()
+    model_: Model = field(init=False, repr=False)
+    policy_: Policy = field(init=False, repr=False)
+    _rng: np.random.Generator | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
 
     action_format: ClassVar[str] = "multi-binary"
     fits_together: ClassVar[bool] = False  # True if `fit_together` is quicker than one fit after another.
+    is_bound: ClassVar[bool] = False  # True if it reads the true labels.
 
     @abstractmethod
     def learn(self, train: Dataset, val: Dataset | None, progress: Progress) -> Problem | None:
@@ -195,11 +196,6 @@ class OfflineAgent(Agent):
     @abstractmethod
     def decide_all(self, problem: Problem) -> Decisions:
         """`evaluate` calls this in place of `predict`."""
-
-    @property
-    def is_bound(self) -> bool:
-        """Whether it reads the true labels."""
-        return False
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from emc_gym import Dataset, Model
 from emc_gym.envs import Problem
 from emc_gym.logistic import sigmoid
 from emc_gym.progress import Progress
-from emc_gym.saving.fields import Finite, learnt
+from emc_gym.saving.fields import Finite
 
 Memory = tuple[np.ndarray, ...]
 
@@ -32,7 +32,7 @@ class HazardPolicy(Policy):
         bias: What the dial adds to the halting log-odds.
     """
 
-    bias: Finite = learnt(0.0)
+    bias: Finite = field(init=False, repr=False, default=0.0)
 
     minimises_cost = True
 

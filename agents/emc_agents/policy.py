@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from emc_agents.tuning import EARLIEST, LATEST, CostGoal, Goal, LeastCost, search
 from emc_gym import Cost, Decisions, logistic
 from emc_gym.envs import Layout, Problem
-from emc_gym.saving.fields import Condition, learnt
+from emc_gym.saving.fields import Condition
 
 Dial = Annotated[float, Condition("from −1 to 1", lambda dial: LATEST <= dial <= EARLIEST)]
 
@@ -72,7 +72,7 @@ class Policy(ABC):
         memoryless: True if a label's probability and the time alone decide its halt.
     """
 
-    dial: Dial = learnt(0.0)
+    dial: Dial = field(init=False, repr=False, default=0.0)
 
     has_dial = True
     minimises_cost = False

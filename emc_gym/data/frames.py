@@ -18,6 +18,8 @@ def as_pandas(value: Any) -> Any:
         import pandas as pd
 
         return pd.DataFrame(value)
+    if hasattr(value, "column_names") and hasattr(value, "to_pandas"):  # Arrow's tables and record batches.
+        return value.to_pandas()
     if not hasattr(value, "columns") or is_pandas(value, "DataFrame"):
         return value
     import narwhals

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from emc_gym.data.checks import whole_number
+from emc_gym.data.errors import Option, OptionError
 
 _CHOICES = {
     "origin": ("first", "zero"),

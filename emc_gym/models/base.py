@@ -1,7 +1,7 @@
 """What the environment and the agents ask of a model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from emc_gym.data import Dataset, Series
 from emc_gym.models.fingerprints import Fingerprints
 from emc_gym.models.paths import Paths
-from emc_gym.saving.fields import Count, learnt
+from emc_gym.saving.fields import Count
 
 
 class Model(ABC):
@@ -128,10 +128,10 @@ class LearntModel(Model):
         training_series: None if the model comes from a file that did not record them.
     """
 
-    n_features: Count = learnt()
-    n_labels: Count = learnt()
-    horizon: Count = learnt()
-    training_series: Fingerprints | None = learnt()
+    n_features: Count = field(init=False, repr=False)
+    n_labels: Count = field(init=False, repr=False)
+    horizon: Count = field(init=False, repr=False)
+    training_series: Fingerprints | None = field(init=False, repr=False)
 
     @property
     def is_fitted(self) -> bool:

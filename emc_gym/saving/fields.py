@@ -1,16 +1,18 @@
 """How a dataclass declares what is stored of it: its fields, whose annotations are checked on loading.
 
+Fields with `init=False` are those that fitting sets. A file has all of them, or none if the object was not fitted.
 A class may add a method `check_loaded` for what annotations cannot say, such as shapes that must agree.
 """
 
 from collections.abc import Callable
-from dataclasses import MISSING, Field, field
+from dataclasses import Field
 from types import UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import numpy as np
 
-_TRANSIENT = "transient"
+TRANSIENT = {"stored": False}
+"""As a field's `metadata`: it is never stored, and so has its default after loading."""
 
 
 class Condition(NamedTuple):
@@ -31,18 +33,8 @@ Steps = Annotated[Indices, Condition("rising steps", lambda a: a.ndim == 1 and (
 Flags = Annotated[np.ndarray, Condition("booleans", lambda a: a.dtype == bool)]
 
 
-def learnt(default: Any = MISSING) -> Any:
-    """A stored field that fitting sets, not the constructor."""
-    return field(init=False, repr=False, default=default)
-
-
-def transient() -> Any:
-    """A field that is never stored. It is None until it is set, and after loading."""
-    return field(init=False, repr=False, default=None, metadata={_TRANSIENT: True})
-
-
 def is_stored(declared: Field[Any]) -> bool:
-    return _TRANSIENT not in declared.metadata
+    return bool(declared.metadata.get("stored", True))
 
 
 def require(condition: Any, otherwise: str) -> None:

@@ -5,6 +5,8 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from emc_gym.models.deep import DeepLSTM
+from emc_gym.models.supervised import pretrained_lstm
 from numpy.testing import assert_array_equal
 from sklearn import multioutput
 from sklearn.metrics import jaccard_score
@@ -13,8 +15,6 @@ from emc_experiments.suites import chains, chains_data, chains_env, chains_speed
 from emc_experiments.suites.timing import time_together
 from emc_gym import load
 from emc_gym.chains import ClassifierChain
-from emc_gym.models.deep import DeepLSTM
-from emc_gym.models.supervised import pretrained_lstm
 from emc_gym.models.training import Training
 
 

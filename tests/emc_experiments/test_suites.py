@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import torch
 from emc_agents.stacking import StackedAgent
-from matplotlib.image import imread
 
 from emc_agents import AGENTS, EarlyClassifier, SB3Agent, Training, make_agent
 from emc_agents.sb3 import ALGORITHMS

@@ -39,15 +39,13 @@ def unlabelled(X: Any, schema: Schema | None, feature_names: tuple[str, ...], ho
     """The series to decide, with the variables of a classifier that has this schema. A DataFrame's are sorted by id."""
     X = as_pandas(X)
     if is_pandas(X, "DataFrame"):
-        from emc_gym.data.tables.new import parser_for, read_new  # It imports pandas.
+        from emc_gym.data.tables.unlabelled import parser_for, read_series  # It imports pandas.
 
-        steps = read_new(X, parser_for(schema, feature_names), horizon, ongoing)
-        series = Series.from_rows(steps.readings, steps.lengths, ids=steps.names)
+        series = read_series(X, parser_for(schema, feature_names), horizon, ongoing)
         if not ongoing and not series.lengths.all():
             assert series.ids is not None
-            raise ValueError(
-                f"Series {str(series.ids[series.lengths.argmin()])!r} has no reading of the model's variables."
-            )
+            empty = str(series.ids[series.lengths.argmin()])
+            raise ValueError(f"Series {empty!r} has no reading of the model's variables.")
         return series
     series = Series(X)
     _check_steps(series, schema)

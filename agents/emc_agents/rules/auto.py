@@ -1,6 +1,6 @@
 """The default agent: whichever cheap rule costs least out of fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from emc_agents.tuning import Budget, CostGoal
 from emc_gym import Decisions
 from emc_gym.data.splitting import folds
 from emc_gym.envs import Problem
-from emc_gym.saving.fields import learnt
 
 RULES: dict[str, type[StoppingRule]] = {
     "threshold": ConfidenceThreshold,
@@ -38,7 +37,7 @@ class Auto(FrozenModelAgent):
     """
 
     model: Any = "ensemble"
-    costs_: dict[str, float] = learnt()
+    costs_: dict[str, float] = field(init=False, repr=False)
 
     @property
     def rule_(self) -> Policy:

@@ -1,6 +1,6 @@
 """Backward induction on the gain from waiting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from emc_agents.policy import Observation
 from emc_agents.rules.base import RefittedRule, dial_at, price_at
 from emc_agents.rules.record import Record
 from emc_agents.tuning import CostGoal
-from emc_gym.saving.fields import Floats, Positive, learnt, require
+from emc_gym.saving.fields import Floats, Positive, require
 
 _KNOTS = 17
 _INSIDE = 1.001  # Keeps the largest margins below the last knot.
@@ -30,9 +30,9 @@ class BackwardInduction(RefittedRule):
             near the decision threshold, where the gain has its peak.
     """
 
-    gain: Floats = learnt()
-    knot_spacing: Positive = learnt(0.45)
-    margin_unit: Positive = learnt(0.5)
+    gain: Floats = field(init=False, repr=False)
+    knot_spacing: Positive = field(init=False, repr=False, default=0.45)
+    margin_unit: Positive = field(init=False, repr=False, default=0.5)
 
     minimises_cost = True
 

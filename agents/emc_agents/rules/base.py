@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from emc_agents.rules.record import Record
 from emc_agents.tuning import CostGoal
 from emc_gym import Cost
 from emc_gym.envs import Problem
-from emc_gym.saving.fields import Steps, learnt, require
+from emc_gym.saving.fields import Steps, require
 
 # A dial is a price of delay on a sinh scale: linear up to the small price, and then exponential.
 _SMALL_PRICE = 1e-4
@@ -50,7 +50,7 @@ class StoppingRule(Policy):
 class CheckpointRule(StoppingRule):
     """A rule with parameters for each of the record's `checkpoints`, which halts only there."""
 
-    checkpoints: Steps = learnt()
+    checkpoints: Steps = field(init=False, repr=False)
 
     @abstractmethod
     def stops(self, seen: Observation, k: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
@@ -76,7 +76,7 @@ class RefittedRule(CheckpointRule):
         record: None if the rule comes from a file that did not keep it.
     """
 
-    record: Record | None = learnt()
+    record: Record | None = field(init=False, repr=False)
 
     @abstractmethod
     def refit(self, record: Record, dial: float) -> None: ...

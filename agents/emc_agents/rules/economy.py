@@ -1,6 +1,6 @@
 """ECONOMY-γ (Achenchabe et al., 2021)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from emc_agents.policy import Observation
 from emc_agents.rules.base import RefittedRule, dial_at, price_at
 from emc_agents.rules.record import Record
 from emc_agents.tuning import CostGoal
-from emc_gym.saving.fields import Count, Flags, Floats, learnt, transient
+from emc_gym.saving.fields import TRANSIENT, Count, Flags, Floats
 
 _SERIES_PER_BIN = 30
 _JUST_ABOVE = 1e-5  # A model can dwell on one value, and rounding must not decide its bin.
@@ -31,9 +31,9 @@ class Economy(RefittedRule):
 
     bins: Count = 20
 
-    edges: Floats = learnt()
-    halting_bins: Flags = learnt()
-    _forecast: np.ndarray | None = transient()
+    edges: Floats = field(init=False, repr=False)
+    halting_bins: Flags = field(init=False, repr=False)
+    _forecast: np.ndarray | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
 
     minimises_cost = True
 

@@ -1,6 +1,6 @@
 """ELECTS' expected loss (Rußwurm et al., 2023), over a frozen model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from emc_agents.policy import Observation
 from emc_agents.rules.record import Record
 from emc_agents.tuning import CostGoal
 from emc_gym.envs import Problem
-from emc_gym.saving.fields import Floats, Positive, learnt
+from emc_gym.saving.fields import Floats, Positive
 
 
 @dataclass(eq=False)
@@ -23,8 +23,8 @@ class ELECTS(HazardPolicy):
         max_margin: Larger margins count as this.
     """
 
-    weights: Floats = learnt()
-    max_margin: Positive = learnt(6.0)
+    weights: Floats = field(init=False, repr=False)
+    max_margin: Positive = field(init=False, repr=False, default=6.0)
 
     def fit(self, problem: Problem, goal: CostGoal, seed: int) -> None:
         from emc_agents.rules.elects_training import fit_weights  # Only training needs torch.

@@ -1,7 +1,7 @@
 """A bound on every stopping rule."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,9 +24,7 @@ class Hindsight(OfflineAgent):
 
     model: Any = "ensemble"
 
-    @property
-    def is_bound(self) -> bool:
-        return True
+    is_bound: ClassVar[bool] = True
 
     def learn(self, train: Dataset, val: Dataset | None, progress: Progress) -> None:
         self.model_ = self.fit_model(train, val)

@@ -12,7 +12,7 @@ from emc_agents.rules.record import Record
 from emc_agents.tuning import EARLIEST, LATEST, Budget, CostGoal, search
 from emc_gym import Cost, Dataset, Decisions, Model
 from emc_gym.envs import Problem
-from emc_gym.saving.fields import Count, Indices, Limits, learnt, require
+from emc_gym.saving.fields import Count, Indices, Limits, require
 
 _LEVELS = 201
 _TRIED_FOR_EACH_LABEL = np.arange(0, _LEVELS, 4)
@@ -24,8 +24,8 @@ _JUST_ABOVE = 1e-6
 class FixedStep(StoppingRule):
     """Halts every label at one `step`."""
 
-    horizon: Count = learnt()
-    step: Count = learnt()
+    horizon: Count = field(init=False, repr=False)
+    step: Count = field(init=False, repr=False)
 
     @classmethod
     def at(cls, step: int, horizon: int) -> Self:
@@ -38,12 +38,7 @@ class FixedStep(StoppingRule):
     def meeting(cls, goal: Budget, data: Dataset, horizon: int) -> Self:
         """The step that meets a budget on `data`. That needs no model, since only the lengths matter."""
         rule = cls.at(1, horizon)
-
-        def decisions() -> Decisions:
-            steps = data.last_steps(rule.step)[:, None]
-            return Decisions(np.zeros(steps.shape), np.zeros(steps.shape), steps, horizon)
-
-        rule.tune(goal, decisions, data.Y)
+        rule.tune(goal, lambda: Decisions.at_steps(data.last_steps(rule.step), horizon), data.Y)
         return rule
 
     def fit(self, problem: Problem, goal: CostGoal, seed: int) -> None:
@@ -76,9 +71,9 @@ class ConfidenceThreshold(StoppingRule):
 
     per_label: bool = False
 
-    ladder: Limits = learnt()
-    middle: Indices = learnt()
-    level: Limits = learnt()
+    ladder: Limits = field(init=False, repr=False)
+    middle: Indices = field(init=False, repr=False)
+    level: Limits = field(init=False, repr=False)
 
     def check_loaded(self) -> None:
         require(self.middle.max() < len(self.ladder), "a threshold's level is out of range")
@@ -132,7 +127,7 @@ class ConfidenceThreshold(StoppingRule):
 
         def decisions_at(dial: float) -> Decisions:
             chosen_steps = np.take_along_axis(steps, chosen_at(dial)[None, None], axis=0)[0]
-            return Decisions(tried[0].labels, tried[0].proba, chosen_steps, record.horizon)  # Only the steps count.
+            return Decisions.at_steps(chosen_steps, record.horizon)
 
         return _TRIED_FOR_EACH_LABEL[chosen_at(search(goal, decisions_at, record.Y))]
 

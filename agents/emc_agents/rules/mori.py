@@ -1,7 +1,7 @@
 """The stopping rule of Mori et al. (2017)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from emc_agents.policy import Observation
 from emc_agents.rules.base import CheckpointRule, cheapest_form
 from emc_agents.rules.record import Record
 from emc_agents.tuning import CostGoal
-from emc_gym.saving.fields import Finite, Positive, learnt
+from emc_gym.saving.fields import Finite, Positive
 
 # From the dial's early end, the level starts just above any risk and falls: gently through the usual risks,
 # and then steeply to below the least.
@@ -34,9 +34,9 @@ class Mori(CheckpointRule):
 
     slopes: Sequence[float] = (0, 0.3, 0.6, 0.9, -0.3, -0.6)
 
-    slope: Finite = learnt()
-    level: Positive = learnt()
-    largest_risk: Positive = learnt()
+    slope: Finite = field(init=False, repr=False)
+    level: Positive = field(init=False, repr=False)
+    largest_risk: Positive = field(init=False, repr=False)
 
     def learn(self, record: Record, goal: CostGoal) -> None:
         self.checkpoints = record.checkpoints

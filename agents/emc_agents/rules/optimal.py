@@ -1,6 +1,6 @@
 """The evidence task's optimal policy, by dynamic programming over each label's log-odds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from emc_gym import Cost, Dataset
 from emc_gym.data import Task
 from emc_gym.models import Bayes
 from emc_gym.progress import Progress
-from emc_gym.saving.fields import Floats, Shares, learnt
+from emc_gym.saving.fields import Floats, Shares
 
 _LOG_ODDS, _SPACING = np.linspace(-16, 16, 6401, retstep=True)
 _STANDARD_DEVIATIONS = 7  # Of a reading's effect on the log-odds. Larger moves are left out.
@@ -43,7 +43,7 @@ class Optimal(Agent):
         label_costs_: `[L]`, each label's expected cost.
     """
 
-    label_costs_: Floats = learnt()
+    label_costs_: Floats = field(init=False, repr=False)
 
     @property
     def takes_budget(self) -> bool:

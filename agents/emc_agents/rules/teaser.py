@@ -1,7 +1,7 @@
 """TEASER (Schäfer and Leser, 2020)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from emc_agents.policy import Observation
 from emc_agents.rules.base import RefittedRule, cheapest_form
 from emc_agents.rules.record import Record
 from emc_agents.tuning import CostGoal
-from emc_gym.saving.fields import Count, Limits, learnt, transient
+from emc_gym.saving.fields import TRANSIENT, Count, Limits
 
 _OVERSHOOT = 1.02  # So that the dial's ends reject none and all.
 _JUST_ABOVE = 1e-5  # A model can dwell on one value, and rounding must not decide.
@@ -30,9 +30,9 @@ class TEASER(RefittedRule):
 
     streaks: Sequence[int] = (1, 2, 3, 4, 5)
 
-    streak: Count = learnt()
-    least_margin: Limits = learnt()
-    _right_margins: np.ndarray | None = transient()
+    streak: Count = field(init=False, repr=False)
+    least_margin: Limits = field(init=False, repr=False)
+    _right_margins: np.ndarray | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
 
     memoryless = False
 

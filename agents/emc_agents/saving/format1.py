@@ -176,7 +176,7 @@ def _classifier(
 
 _rule = partial(_agent, "agent")
 
-MIGRATION = format1.MIGRATION | {
+_AGENTS: dict[str, Callable[..., Record]] = {
     "early-classifier": _classifier,
     "certificate": same("certificate"),
     "one-per-label": _one_per_label,
@@ -201,3 +201,4 @@ MIGRATION = format1.MIGRATION | {
     "agent:SB3Agent": same("sb3"),
     "agent:ExportedPolicy": _exported_policy,
 }
+MIGRATION = format1.MIGRATION | _AGENTS

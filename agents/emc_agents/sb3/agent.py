@@ -34,7 +34,7 @@ from emc_gym.models import make_model
 from emc_gym.models.recurrent.base import RecurrentModel
 from emc_gym.models.recurrent.cotraining import FEW_SERIES
 from emc_gym.progress import Progress
-from emc_gym.saving.fields import Count, transient
+from emc_gym.saving.fields import TRANSIENT, Count
 from emc_gym.threads import one_thread
 
 MODES = ("co-trained", "frozen")
@@ -74,7 +74,7 @@ class SB3Agent(Agent):
     steps: Count | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 
-    history_: list[Checkpoint] = transient()
+    history_: list[Checkpoint] = field(init=False, repr=False, default_factory=list, metadata=TRANSIENT)
 
     @classmethod
     def around(cls, algorithm: BaseAlgorithm) -> Self:

@@ -1,6 +1,6 @@
 """A trained SB3 policy as plain arrays, which need no SB3 to act."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from emc_agents.hazard import HazardPolicy, Memory
 from emc_agents.policy import Observation
 from emc_agents.sb3.features import LabelFeatures
 from emc_agents.sb3.networks import Actor
-from emc_gym.saving.fields import Finite, Floats, Positive, transient
+from emc_gym.saving.fields import TRANSIENT, Finite, Floats, Positive
 
 ACTIVATIONS = {"ReLU": torch.relu, "Tanh": torch.tanh}
 _ARRAYS_PER_LSTM_LAYER = 4
@@ -63,8 +63,8 @@ class ExportedPolicy(HazardPolicy):
     sharpness: Positive
     max_margin: Positive
 
-    _features: LabelFeatures | None = transient()
-    _modules: Any = transient()
+    _features: LabelFeatures | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
+    _modules: Any = field(init=False, repr=False, default=None, metadata=TRANSIENT)
 
     @torch.no_grad()
     def logits(self, seen: Observation, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
@@ -74,7 +74,8 @@ class ExportedPolicy(HazardPolicy):
         values = torch.tensor(self._features.slots(seen.array) if self.per_label else seen.array)
         if isinstance(self.network, ExportedActor):
             self._modules = self._modules or self.network.modules(self._features)
-            values, memory = _through_actor(*self._modules, values, seen.step > 1, memory)
+            actor, lstm = self._modules
+            values, memory = _through_actor(actor, lstm, values, seen.step > 1, memory)
         else:
             values = _through_layers(self.network, values)
         scores = values.numpy().reshape(*seen.proba.shape, -1)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -13,7 +13,6 @@ from emc_gym.models.base import LearntModel
 from emc_gym.models.fingerprints import Fingerprints
 from emc_gym.models.recurrent.scaling import Scaler
 from emc_gym.models.recurrent.settings import PRETRAINING, Training
-from emc_gym.saving.fields import learnt
 
 if TYPE_CHECKING:  # It imports torch.
     from emc_gym.models.recurrent.network import Network
@@ -34,8 +33,8 @@ class RecurrentModel(LearntModel):
     reads_mask: bool = True
     pretraining: Training | None = PRETRAINING
 
-    scaler: Scaler = learnt()
-    trained: bool = learnt()
+    scaler: Scaler = field(init=False, repr=False)
+    trained: bool = field(init=False, repr=False)
 
     def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
         self.initialise(train, seed)

@@ -1,7 +1,7 @@
 """The Transition Model and Discriminator of Hartvigsen et al. (2020), Eqs. 6-11."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -14,7 +14,7 @@ from emc_gym.logistic import log_odds, sigmoid
 from emc_gym.metrics import base_rates
 from emc_gym.models.recurrent.base import RecurrentModel
 from emc_gym.models.recurrent.cell import lstm_cell
-from emc_gym.saving.fields import Count, Floats, Whole, learnt, require_shape
+from emc_gym.saving.fields import Count, Floats, Whole, require_shape
 
 if TYPE_CHECKING:  # It imports torch.
     from emc_gym.models.recurrent.network import Network
@@ -40,8 +40,8 @@ class LSTM(RecurrentModel):
     head_subsets: layers.Subsets | int = ()
     free_units: Whole = 8
 
-    gates: Floats = learnt()
-    head: Floats = learnt()
+    gates: Floats = field(init=False, repr=False)
+    head: Floats = field(init=False, repr=False)
 
     state_bound = 1.0
 

@@ -1,7 +1,7 @@
 """The base of models that score running features of the series so far."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from emc_gym.models.base import LearntModel
 from emc_gym.models.paths import checkpoints
 from emc_gym.models.summary.blend import Blend
 from emc_gym.models.summary.features import RunningFeatures
-from emc_gym.saving.fields import Flags, Shares, Steps, learnt, require, require_shape
+from emc_gym.saving.fields import Flags, Shares, Steps, require, require_shape
 
 
 @dataclass(eq=False, repr=False)
@@ -27,11 +27,11 @@ class SummaryModel(LearntModel):
         varies: `[L]`, False for a label with one class in training, which keeps its smoothed base rate.
     """
 
-    features: RunningFeatures = learnt()
-    checkpoints: Steps = learnt()
-    varies: Flags = learnt()
-    base_rates: Shares = learnt()
-    blend: Blend = learnt()
+    features: RunningFeatures = field(init=False, repr=False)
+    checkpoints: Steps = field(init=False, repr=False)
+    varies: Flags = field(init=False, repr=False)
+    base_rates: Shares = field(init=False, repr=False)
+    blend: Blend = field(init=False, repr=False)
 
     replayable = True
 

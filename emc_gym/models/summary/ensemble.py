@@ -1,6 +1,6 @@
 """The default model of `EarlyClassifier`: trees and networks, cross-fitted and blended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from emc_gym.models.summary.base import SummaryModel
 from emc_gym.models.summary.examples import Examples
 from emc_gym.models.summary.fold_forest import FoldForest, cross_fit_forest
 from emc_gym.models.summary.networks import PoolingNetworks
-from emc_gym.saving.fields import learnt, require_shape, transient
+from emc_gym.saving.fields import TRANSIENT, require_shape
 
 _FOLDS = 5
 _SCALING_ROWS = 20_000
@@ -54,9 +54,9 @@ class Ensemble(SummaryModel):
         out_of_fold_proba: `[N, K, L]`, those probabilities at the checkpoints. They are not saved.
     """
 
-    forests: list[FoldForest] = learnt()
-    networks: list[PoolingNetworks] = learnt()
-    out_of_fold_proba: np.ndarray | None = transient()
+    forests: list[FoldForest] = field(init=False, repr=False)
+    networks: list[PoolingNetworks] = field(init=False, repr=False)
+    out_of_fold_proba: np.ndarray | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
 
     calibrated = True
 

@@ -1,7 +1,7 @@
 """Any scikit-learn classifier as a model, over statistics of the series so far."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from emc_gym.logistic import log_odds, sigmoid
 from emc_gym.metrics import has_both_classes
 from emc_gym.models.summary.base import SummaryModel
 from emc_gym.models.summary.trees import FlatTree, Trees
-from emc_gym.saving.fields import Indices, Positive, Steps, learnt, require
+from emc_gym.saving.fields import Indices, Positive, Steps, require
 
 _STAGES = 20
 _FOREST_TREES = 100
@@ -34,9 +34,9 @@ class StagedModel(SummaryModel):
         floor: The least distance of a classifier's probability from 0 and 1.
     """
 
-    stage_ends: Steps = learnt()
-    stages: list[list[tuple[Indices, Any]]] = learnt()
-    floor: Positive = learnt(1e-3)
+    stage_ends: Steps = field(init=False, repr=False)
+    stages: list[list[tuple[Indices, Any]]] = field(init=False, repr=False)
+    floor: Positive = field(init=False, repr=False, default=1e-3)
 
     @abstractmethod
     def _estimator(self) -> Any:

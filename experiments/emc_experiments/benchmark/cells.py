@@ -1,5 +1,6 @@
 """A cell of a benchmark: fit an agent, and score it on the test split."""
 
+import copy
 import hashlib
 import inspect
 import json
@@ -17,16 +18,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from emc_agents import Agent, Fixed, Optimal, make_agent
-from emc_agents.base import AnyModelAgent
-from emc_agents.optimal import best_fixed_step, has_optimum
-from emc_experiments.benchmark.results import Row
+from emc_agents.rules.optimal import best_fixed_step, has_optimum
+from emc_experiments.rows import Row
 from emc_gym import Cost, Dataset, Decisions, Model
 from emc_gym.data import Split
 from emc_gym.envs import Problem
-from emc_gym.evaluation import mean_cost, play, score
+from emc_gym.envs.playing import play
+from emc_gym.evaluation import mean_cost, score
 from emc_gym.metrics import mean_of_known
-from emc_gym.models import named
-from emc_gym.models.threads import one_thread
+from emc_gym.models.registry import NamedFit
+from emc_gym.threads import one_thread
 
 FRESH_SERIES = 20_000
 _HALTING_BINS = 20
@@ -45,24 +46,14 @@ def build_agent(name: str, settings: dict[str, Any]) -> Agent:
         raise ValueError(f"Cannot make the agent {name!r}: {error}.") from None
 
 
-@dataclass(frozen=True)
-class SharedModel:
+class SharedModel(NamedFit):
     """A named model that cells need. It is trained once, wherever they run."""
-
-    name: str
-    train: Dataset
-    val: Dataset
-    seed: int
-
-    @cached_property
-    def key(self) -> tuple[object, ...]:
-        return named.cache_key(self.name, self.train, self.val, self.seed)
 
     def fit(self) -> tuple[Model, float]:
         """The model, and its CPU seconds."""
         with one_thread(), threadpool_limits(1):
             start = time.process_time()
-            return named.MODELS[self.name](self.train, self.val, self.seed), time.process_time() - start
+            return self.run(), time.process_time() - start
 
 
 @dataclass(frozen=True)
@@ -96,8 +87,10 @@ class Cell:
         groups = None if self.data.groups is None else self.data.groups.tolist()
         source = agent_file(self.agent)
         facts = {name: getattr(self, name) for name in ("dataset", "agent", "seeds", "variants", "model", "tag")}
-        facts |= {"cost": asdict(self.cost), "grouped": self.grouped, "versions": versions()}
         facts |= {
+            "cost": asdict(self.cost),
+            "grouped": self.grouped,
+            "versions": versions(),
             "data": (self.data.fingerprint, groups, self.data.label_names),
             "code": source and source.read_bytes(),
         }
@@ -110,29 +103,32 @@ class Cell:
         for variant in self.variants:
             for seed, split in splits.items():
                 agent = build_agent(self.agent, {"cost": self.cost, "seed": seed} | variant)
-                if isinstance(agent, AnyModelAgent) and self.model:
+                if self.model:
                     agent.model = self.model
                 agent.check(split.train, split.val)
                 members.append((agent, split))
         return members
 
     def shared_model(self) -> SharedModel | None:
-        (agent, (train, val, _)), *others = self.members()
-        if others or not isinstance(agent, AnyModelAgent) or not isinstance(agent.model, str):
+        (agent, split), *others = self.members()
+        if others or not isinstance(agent.model, str):
             return None
-        return SharedModel(agent.model, agent.model_series(train), val, agent.seed)
+        return SharedModel(agent.model, agent.model_series(split.train), split.val, agent.seed)
 
     def run(self, model: Model | None = None, model_seconds: float = 0.0) -> list[Row]:
         """`model` is the `shared_model`, if that is already trained."""
-        if model is not None and (shared := self.shared_model()):
-            named.remember(shared.key, model)
         agents, splits = zip(*self.members(), strict=True)
+        if model is not None:
+            agents[0].model = copy.deepcopy(model)  # A user's agent may change it, and other cells share it.
         with one_thread(), threadpool_limits(1):
             start = time.process_time()
             type(agents[0]).fit_together(agents, [s.train for s in splits], [s.val for s in splits])
-            seconds = (time.process_time() - start) / len(agents), model_seconds
-            variants = (variant for variant in self.variants for _ in self.seeds)
-            return [self._row(a, v, s.test, *seconds) for a, v, s in zip(agents, variants, splits, strict=True)]
+            seconds = (time.process_time() - start) / len(agents)
+            variants = [variant for variant in self.variants for _ in self.seeds]
+            return [
+                self._row(agent, variant, split.test, seconds, model_seconds)
+                for agent, variant, split in zip(agents, variants, splits, strict=True)
+            ]
 
     def _row(self, agent: Agent, variant: dict[str, Any], test: Dataset, seconds: float, model_seconds: float) -> Row:
         if test.task is not None:
@@ -177,14 +173,14 @@ def agent_file(name: str) -> Path | None:
 def _halting_shares(decisions: Decisions) -> np.ndarray:
     """The share of series that halt in each of at most 20 equal parts of the horizon, `[L, parts]`."""
     parts = min(_HALTING_BINS, decisions.horizon)
-    part = -(-decisions.steps * parts // decisions.horizon) - 1
+    part = (decisions.steps * parts - 1) // decisions.horizon
     return (np.array([np.bincount(column, minlength=parts) for column in part.T]) / len(part)).round(4)
 
 
 def against_the_optimum(reached: float, series: Dataset, cost: Cost) -> dict[str, float]:
     """With the optimal policy and the best fixed step on the exact posterior, and on these same series."""
     assert series.task is not None
-    optimal = Optimal(cost=cost).fit(series, series)
+    optimal = Optimal(cost=cost).fit(series)
     fixed = Fixed.at(best_fixed_step(series.task, cost)[0], optimal.model_, cost)
     problem = Problem(series, optimal.model_, cost)
     fixed_cost, optimal_cost = (mean_cost(play(agent, problem), problem) for agent in (fixed, optimal))

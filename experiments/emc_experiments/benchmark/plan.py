@@ -6,13 +6,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from emc_agents.base import AnyModelAgent
-from emc_agents.optimal import has_optimum
+from emc_agents.rules.optimal import has_optimum
 from emc_experiments.benchmark.cells import Cell, build_agent
 from emc_gym import Cost, Dataset, load
 from emc_gym.data.public import PUBLIC
 from emc_gym.data.tasks import TASKS
-from emc_gym.models.named import check_model_name
+from emc_gym.models.registry import check_model_name
 
 Run = dict[str, Any]  # The keys of `_KEYS`, and the `folder` that its paths are relative to.
 
@@ -111,9 +110,7 @@ def _cells_of_agent(run: Run, dataset: str, data: Dataset, agent: str, cost: Cos
         budgets = dict.fromkeys(run["budgets"])
         variants = [settings | {"budget": budget} for settings, budget in product(run["settings"], budgets)]
 
-    models: list[Any] = [None]
-    if isinstance(example, AnyModelAgent):
-        models = [model or example.model for model in run["models"]]
+    models = [model if model and example.takes_model(model) else example.model for model in run["models"]]
 
     if example.fits_together:
         # Members of a stack train together, so they are one cell, whose result no interruption can change.

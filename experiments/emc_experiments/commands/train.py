@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from emc_experiments.benchmark.results import SCORE_TITLES
 from emc_experiments.commands.describing import describe
+from emc_experiments.rows import SCORE_TITLES
 from emc_experiments.tables import markdown_table
 from emc_gym import Dataset, Result, load
 from emc_gym.envs import Problem
-from emc_gym.evaluation import play, score
+from emc_gym.envs.playing import play
+from emc_gym.evaluation import score
 
 if TYPE_CHECKING:
     from emc_agents import EarlyClassifier
@@ -68,18 +69,20 @@ def _count_units(data: Dataset) -> int:
 
 def _scores(classifier: "EarlyClassifier", test: Dataset) -> str:
     """The classifier beside its own model halted at one step: the step that is equally early, and the last."""
-    from emc_agents import Fixed
+    from emc_agents.rules.levels import Fixed, FixedStep
+    from emc_agents.tuning import Budget
 
     agent = classifier.agent_
     horizon = classifier.horizon_
     test = test.with_horizon(horizon)
     problem = Problem(test, agent.model_, agent.cost)
     early = score(classifier.decide(test), problem)
-    equally_early = Fixed(model=agent.model_, cost=agent.cost, budget=early.earliness).fit(test, test)
+    step = FixedStep.meeting(Budget(agent.cost, False, early.earliness), test, horizon).step
+    equally_early = Fixed.at(step, agent.model_, agent.cost)
     at_the_end = Fixed.at(horizon, agent.model_, agent.cost)
     results = {
         "Early decisions": early,
-        f"Fixed step {equally_early.step_}": score(play(equally_early, problem), problem),
+        f"Fixed step {step}": score(play(equally_early, problem), problem),
         "Whole series": score(play(at_the_end, problem), problem),
     }
     header = ["", *(SCORE_TITLES[name] for name in _SCORES)]

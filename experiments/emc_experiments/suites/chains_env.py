@@ -13,12 +13,9 @@ from emc_experiments.report import statistics
 from emc_experiments.tables import to_markdown
 from emc_gym import Dataset, Model, evaluate, load
 from emc_gym.envs import EMCEnv
-from emc_gym.models.chain import ChainModel, logistic_chain
-from emc_gym.models.deep import DeepLSTM
-from emc_gym.models.summary import Summary
-from emc_gym.models.supervised import pretrained_lstm
-
-FitModel = Callable[[Dataset, Dataset, int], Model]  # From training series, validation series and a seed.
+from emc_gym.models import LSTM, fitted_model
+from emc_gym.models.summary.chain import ChainModel, logistic_chain
+from emc_gym.models.summary.features import RunningFeatures
 
 DATASETS: dict[str, Callable[[], Dataset]] = {
     "cascade": partial(load, "cascade", n_series=3000),
@@ -26,9 +23,9 @@ DATASETS: dict[str, Callable[[], Dataset]] = {
     "extrasensory": partial(load, "extrasensory"),
 }
 # A model without label dependence, and the same with it.
-PAIRS: dict[str, tuple[FitModel, FitModel]] = {
-    "none → full chain": (partial(ChainModel, structure="none"), partial(ChainModel, structure="full")),
-    "plain → deep head": (pretrained_lstm, partial(pretrained_lstm, kind=DeepLSTM)),
+PAIRS: dict[str, tuple[Model, Model]] = {
+    "none → full chain": (ChainModel("none"), ChainModel("full")),
+    "plain → deep head": (LSTM(), LSTM(head_subsets=2)),
 }
 _BUDGET = 0.3
 _FRESH_SERIES = 5000
@@ -40,7 +37,7 @@ def report(
     seeds: Sequence[int],
     workers: int,
     datasets: Mapping[str, Callable[[], Dataset]] = DATASETS,
-    pairs: Mapping[str, tuple[FitModel, FitModel]] = PAIRS,
+    pairs: Mapping[str, tuple[Model, Model]] = PAIRS,
 ) -> str:
     halting = []
     fixed_step = []
@@ -60,11 +57,9 @@ def report(
     return "\n\n".join([to_markdown(pd.DataFrame(halting)), to_markdown(pd.DataFrame(fixed_step)), *notes])
 
 
-def _compare_halting(
-    pair: tuple[FitModel, FitModel], data: Dataset, seeds: Sequence[int], workers: int
-) -> dict[str, str]:
-    def on_each_split(fit_model: FitModel) -> pd.DataFrame:
-        return pd.DataFrame(Parallel(workers)(delayed(_halting_scores)(fit_model, data, seed) for seed in seeds))
+def _compare_halting(pair: tuple[Model, Model], data: Dataset, seeds: Sequence[int], workers: int) -> dict[str, str]:
+    def on_each_split(unfitted: Model) -> pd.DataFrame:
+        return pd.DataFrame(Parallel(workers)(delayed(_halting_scores)(unfitted, data, seed) for seed in seeds))
 
     before, after = map(on_each_split, pair)
     return {score: _change(before[score], after[score]) for score in before}
@@ -82,11 +77,11 @@ def _split(data: Dataset, seed: int) -> tuple[Dataset, Dataset, Dataset]:
     return train, val, test
 
 
-def _halting_scores(fit_model: FitModel, data: Dataset, seed: int) -> dict[str, float]:
+def _halting_scores(unfitted: Model, data: Dataset, seed: int) -> dict[str, float]:
     """A threshold's cost and earliness where it minimises cost, and its accuracy where it keeps the budget."""
     train, val, test = _split(data, seed)
     with threadpool_limits(1):
-        model = fit_model(train, val, seed)
+        model = fitted_model(unfitted, train, val, seed)
         env = EMCEnv(dataset=test, split="all", model=model)
         cheapest = evaluate(Threshold(model=model).fit(train, val), env)
         budgeted = evaluate(Threshold(model=model, budget=_BUDGET).fit(train, val), env)
@@ -103,9 +98,9 @@ def _accuracy_at_one_step(data: Dataset, seed: int) -> dict[str, float]:
     train, _, test = _split(data, seed)
     steps = np.array([round(_BUDGET * train.horizon)])
     with threadpool_limits(1):
-        summary = Summary(train)
-        X = summary.at(train, steps)[:, 0]
-        X_test = summary.at(test, steps)[:, 0]
+        features = RunningFeatures.fit(train)
+        X = features.at(train, steps)[:, 0]
+        X_test = features.at(test, steps)[:, 0]
         independent = logistic_chain("none").fit(X, train.Y)
         chain = logistic_chain("full").fit(X, train.Y)
         predictions = {

@@ -11,7 +11,6 @@ from joblib import Parallel, delayed
 from emc_agents import EarlyClassifier
 from emc_experiments.tables import to_markdown
 from emc_gym import Dataset, load
-from emc_gym.models import Paths
 
 MAX_LOSS = 0.02
 _CONFIDENCE = 0.9
@@ -64,8 +63,9 @@ def table(cases: Mapping[str, Sequence[Outcome]]) -> str:
 
 def measure(classifier: EarlyClassifier, test: Dataset) -> Outcome:
     early = classifier.decide(test)
-    paths = Paths(classifier.agent_.model_, test)
-    labels_at_end = paths.proba[paths.starts + paths.lengths - 1] > 0.5
+    agent = classifier.agent_
+    at_end = agent.model_.paths(test).at(np.arange(len(test)), test.last_steps(classifier.horizon_))
+    labels_at_end = agent.cost.decide(at_end)
     wrong = early.labels != test.Y
     wrong_at_end = labels_at_end != test.Y
     return Outcome((wrong & ~wrong_at_end).mean(), early.earliness, wrong.mean(), wrong_at_end.mean())

@@ -8,7 +8,7 @@ from statistics import median
 from threadpoolctl import threadpool_limits
 
 from emc_experiments.tables import markdown_table
-from emc_gym.models.threads import one_thread
+from emc_gym.threads import one_thread
 
 Call = Callable[[], object]
 Timer = Callable[..., list[float]]  # Such as `time_together`.

@@ -24,7 +24,7 @@ def report(workload: Workload) -> str:
 
 def _stepping(workload: Workload) -> Iterator[Comparison]:
     data = random_data(workload.shape)
-    model = LSTM(data)
+    model = LSTM().initialise(data)
     live: dict[str, Any] = {"dataset": data, "model": model}
 
     ours = stepper(gym.make("EMC-v0", **live))

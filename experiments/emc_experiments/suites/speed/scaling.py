@@ -8,14 +8,21 @@ from typing import Any
 
 import gymnasium as gym
 import pandas as pd
-from emc_agents.stacking import StackedAgent
 from sklearn import multioutput
 from sklearn.linear_model import LogisticRegression
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from emc_agents import AGENTS, EarlyClassifier, EMCVecEnv, SB3Agent, Threshold, Training, make_agent
-from emc_agents.base import AnyModelAgent
-from emc_experiments.suites.speed import calls
+from emc_agents.recurrent.stacking import StackedAgent
+from emc_experiments.suites.speed.calls import (
+    CELL,
+    bare_cell,
+    forest_baseline,
+    live_step,
+    random_data,
+    stepper,
+    stock_ppo,
+)
 from emc_experiments.suites.speed.plain_rhc import fit_plain
 from emc_experiments.suites.speed.workload import Workload
 from emc_experiments.suites.timing import Comparison, Timer, duration
@@ -51,7 +58,7 @@ def report(workload: Workload) -> str:
 
 
 def _envs(data: Dataset, timer: Timer) -> Iterator[Comparison]:
-    model = LSTM(data)
+    model = LSTM().initialise(data)
     live: dict[str, Any] = {"dataset": data, "model": model, "split": "all"}
     make_env = partial(gym.make, "EMC-v0", **live)
     yield Comparison("Env step", CELL, *timer(stepper(make_env()), bare_cell(model, 1)))
@@ -63,7 +70,7 @@ def _envs(data: Dataset, timer: Timer) -> Iterator[Comparison]:
     theirs = stepper(DummyVecEnv([make_env] * _ENVS))
     yield Comparison(f"VecEnv of {_ENVS}", "`DummyVecEnv`", *timer(ours, theirs))
 
-    agent = Threshold(model=model, budget=_BUDGET).fit(data, data)
+    agent = Threshold(model=model, budget=_BUDGET).fit(data)
     (batched,) = timer(partial(evaluate, agent, make_env()))
     # A wrapper that `evaluate` does not know makes it play one episode at a time.
     (one_by_one,) = timer(partial(evaluate, agent, gym.Wrapper(make_env())), rounds=0)
@@ -73,12 +80,12 @@ def _envs(data: Dataset, timer: Timer) -> Iterator[Comparison]:
 def _agents(data: Dataset, timer: Timer, workload: Workload) -> Iterator[Comparison]:
     """A fixed amount of training each. Rules learn from all the series, over an untrained LSTM."""
     train, val = data.divide([_TRAINING_SHARE])
-    model = LSTM(data)
+    model = LSTM().initialise(data)
     epochs = workload.scaling_epochs
     stock_seconds, plain_seconds, threshold_seconds = timer(
         stock_ppo(gym.make("EMC-v0", dataset=data, model=model), workload.scaling_stock_ppo_steps),
         partial(fit_plain, train, val, epochs, Training().batch_size),
-        partial(Threshold(model=model, budget=_BUDGET).fit, data, data),
+        partial(Threshold(model=model, budget=_BUDGET).fit, data),
         rounds=1,
     )
     stock_step_seconds = stock_seconds / workload.scaling_stock_ppo_steps
@@ -86,7 +93,7 @@ def _agents(data: Dataset, timer: Timer, workload: Workload) -> Iterator[Compari
         if name == "threshold":  # It is the other rules' baseline.
             continue
         agent = make_agent(name, budget=_BUDGET)
-        if isinstance(agent, AnyModelAgent):
+        if agent.model is not None:
             agent.model = model
         if isinstance(agent, SB3Agent):
             agent.steps = workload.scaling_rl_steps
@@ -98,7 +105,7 @@ def _agents(data: Dataset, timer: Timer, workload: Workload) -> Iterator[Compari
             (seconds,) = timer(partial(agent.fit, train, val), rounds=0)
             yield Comparison(f"`{name}`, {epochs} epochs", "a plain RHC", seconds, plain_seconds)
         elif agent.takes_budget and not agent.is_bound:
-            (seconds,) = timer(partial(agent.fit, data, data), rounds=0)
+            (seconds,) = timer(partial(agent.fit, data), rounds=0)
             yield Comparison(f"`{name}`, fit", "`threshold`", seconds, threshold_seconds)
 
 
