@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Real
 from typing import Any
 
@@ -40,11 +40,7 @@ class Cost:
 
     def error_prices(self, n_labels: int) -> tuple[np.ndarray, np.ndarray]:
         """`miss` and `false_alarm`, each `[L]`."""
-        for name in ("miss", "false_alarm"):
-            price = getattr(self, name)
-            if isinstance(price, tuple) and len(price) != n_labels:
-                raise ValueError(f"{name} has {len(price)} prices but there are {n_labels} labels.")
-        return np.full(n_labels, self.miss), np.full(n_labels, self.false_alarm)
+        return _per_label("miss", self.miss, n_labels), _per_label("false_alarm", self.false_alarm, n_labels)
 
     def delay_prices(self, horizon: int) -> np.ndarray:
         """The delay paid by a label that halts at step τ, indexed by τ. Entry 0 is 0."""
@@ -104,6 +100,16 @@ class DelayTable:
         step = share * (len(self.prices) - 1)
         before = min(int(step), len(self.prices) - 2)
         return float(np.interp(step - before, (0, 1), self.prices[before : before + 2]))
+
+
+@lru_cache
+def _per_label(name: str, price: float | tuple[float, ...], n_labels: int) -> np.ndarray:
+    """Cached, since rewards and policies ask at every step."""
+    if isinstance(price, tuple) and len(price) != n_labels:
+        raise ValueError(f"{name} has {len(price)} prices but there are {n_labels} labels.")
+    prices = np.full(n_labels, price)
+    prices.flags.writeable = False
+    return prices
 
 
 def check_cost(cost: object, n_labels: int) -> None:

@@ -41,31 +41,33 @@ class Episode:
         nothing = np.zeros(shape, bool)
         return cls(
             last_step=last_step,
-            # [()] makes a single series' values scalars, on which NumPy is quicker.
-            t=np.zeros(last_step.shape, np.int32)[()],
-            done=np.zeros(last_step.shape, bool)[()],
+            t=last_step * 0,
+            done=last_step < 0,
             open=~nothing,
-            steps=np.zeros(shape, np.int32),
+            steps=np.zeros(shape, last_step.dtype),
             labels=nothing,
             proba=np.zeros(shape, np.float32),
             forced=nothing.copy(),
         )
 
     def next_step(self) -> None:
-        self.t = self.t + ~self.done
+        if self.done.ndim:
+            self.t = self.t + ~self.done
+        elif not self.done:  # The same, without NumPy's slow arithmetic on scalars of two types.
+            self.t += 1
 
     def halt(self, wanted: np.ndarray, proba: np.ndarray, decide: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Lock the open labels that are `wanted`, and at the last step all of them. Returns those locked now."""
         halting = self.open & wanted
         at_end = self.t == self.last_step
-        if at_end.any() if at_end.ndim else at_end:  # A scalar's own truth is far quicker than its any().
+        if np.count_nonzero(at_end) if at_end.ndim else at_end:  # A scalar's own truth is far quicker.
             forced = (self.open ^ halting) & at_end
             self.forced |= forced
             halting |= forced
         if np.count_nonzero(halting):
             # Sums, because a masked copy is several times slower on a mask without a pattern.
             self.proba += proba * halting
-            self.steps += self.t * halting
+            self.steps += halting * self.t
             self.labels |= decide(proba) & halting
             self.open = self.open ^ halting
             self.done = ~np.logical_or.reduce(self.open)
@@ -73,9 +75,10 @@ class Episode:
 
     def restart(self, rows: np.ndarray, last_step: Any) -> None:
         """Begin new series in `rows` of a batch."""
-        running = np.ones_like(self.done)
-        running[rows] = False
-        self.open |= ~running
+        restarting = np.zeros(len(self.done), bool)
+        restarting[rows] = True
+        running = ~restarting
+        self.open |= restarting
         self.steps *= running
         self.labels &= running
         self.proba *= running

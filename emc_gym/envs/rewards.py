@@ -27,16 +27,16 @@ class Rewards:
     """
 
     def __init__(self, cost: Cost, n_labels: int, horizon: int) -> None:
-        self._cost = cost
         truths = np.tile(_TRUTHS[:, None], n_labels)
         for_no = 1 - 2 * cost.error(np.array(0), truths)
         for_yes = 1 - 2 * cost.error(np.array(1), truths)
         self._by_truth = np.nan_to_num([for_no, for_yes - for_no, ~np.isnan(truths)]).reshape(3, -1)
         self._unscaled_step_price = 2 * np.diff(cost.delay_prices(horizon), prepend=0)
-        self.step_price = self._unscaled_step_price
+        self.scale_delay(1.0)
 
     def scale_delay(self, factor: float) -> None:
         self.step_price = factor * self._unscaled_step_price
+        self._step_reward = -self.step_price
 
     def table(self, Y: np.ndarray) -> np.ndarray:
         """The reward table `[3, L, ...]` of the labels `Y [..., L]`."""
@@ -60,14 +60,22 @@ class Rewards:
     ) -> np.ndarray:
         """The label rewards of step `t`."""
         rewards = table[_KNOWN] * was_open
-        rewards *= -self.step_price[t]
+        rewards *= self._step_reward[t]
         if np.count_nonzero(halting):
             rewards += self.outcome(table, decided, proba) * halting
         return rewards
 
+    def of_halting(self, table: np.ndarray, t: Any, decided: np.ndarray, proba: np.ndarray) -> np.ndarray:
+        """Those of step `t` if every label is open and halts."""
+        return self.outcome(table, decided, proba) + table[_KNOWN] * self._step_reward[t]
+
 
 class RiskRewards(Rewards):
     """Pays by the model's expected error in place of the realised one."""
+
+    def __init__(self, cost: Cost, n_labels: int, horizon: int) -> None:
+        super().__init__(cost, n_labels, horizon)
+        self._cost = cost
 
     def outcome(self, table: np.ndarray, decided: np.ndarray, proba: np.ndarray) -> np.ndarray:
         return table[_KNOWN] * (1 - 2 * self._cost.risk(proba.T).T)

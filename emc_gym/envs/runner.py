@@ -10,6 +10,8 @@ from emc_gym.decisions import OPEN, Decisions
 from emc_gym.envs.episode import Episode
 from emc_gym.models import Model
 
+_FEW_VALUES = 250
+
 
 class Runner:
     """Steps a model through one series (`batch_shape=()`) or a batch (`(B,)`), and locks its decisions.
@@ -134,8 +136,8 @@ class Runner:
 
 
 def set_rows(array: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-    """`array[..., rows] = values`, in memory order, which is four times as fast as NumPy's own order."""
-    if array.flags.c_contiguous:
+    """`array[..., rows] = values`. For many values memory order is four times as fast as NumPy's own order."""
+    if values.size > _FEW_VALUES and array.flags.c_contiguous:
         places = np.arange(0, array.size, array.shape[-1])[:, None] + rows
         array.reshape(-1)[places] = values.reshape(places.shape)
     else:

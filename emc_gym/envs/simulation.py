@@ -31,7 +31,7 @@ class Simulation:
         self.reward_function = kind(problem.cost, model.n_labels, model.horizon)
         self._shaped = reward != "outcome"
         self._all_tables = self.reward_function.table(problem.data.Y)
-        self._truth = np.nan_to_num(problem.data.Y, nan=-1).astype(np.int8)
+        self._truth = np.nan_to_num(problem.data.Y, nan=-1).T.astype(np.int8, order="C")
         self._label_share = np.full(model.n_labels, 1 / model.n_labels)
 
     def start(self, index: Any) -> None:
@@ -71,20 +71,18 @@ class Simulation:
         """The end-of-episode info, with the batch axis first. Of a batch, only the rows in the mask `done` have it."""
         index = self.runner.index
         episode = self.runner.episode
-        labels = self._truth.take(index, axis=0)
+        labels = self._truth.take(index, axis=-1)
         if done is None:
             return {"index": index, "steps": episode.steps.copy(), "proba": episode.proba.copy(), "labels": labels}
         return {
             "index": index * done,
             "steps": (episode.steps * done).T,
             "proba": (episode.proba * done).T,
-            "labels": (labels.T.copy() * done).T,
+            "labels": (labels * done).T,
         }
 
     def _potential(self, is_open: np.ndarray) -> np.ndarray:
         """The reward for halting every open label now, which is the potential that shaping uses."""
         runner = self.runner
         proba = runner.proba
-        return self.reward_function.of_step(
-            self._table, runner.episode.t, is_open, is_open, runner.decide(proba), proba
-        )
+        return self.reward_function.of_halting(self._table, runner.episode.t, runner.decide(proba), proba) * is_open

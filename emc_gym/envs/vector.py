@@ -133,4 +133,7 @@ class EMCVectorEnv(ProblemView, VectorEnv):
 
 def _masked(info: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:
     """Add Gymnasium's `_key` entries, which say which rows have each key."""
-    return info | {f"_{key}": mask.copy() for key in info}
+    masked = dict(info)
+    for key in info:
+        masked["_" + key] = mask.copy()
+    return masked

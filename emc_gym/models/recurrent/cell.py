@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+_FORGET, _INPUT, _OUTPUT, _CANDIDATE = range(4)
+
 
 def lstm_cell(raw: Any, cell: Any, sigmoid: Callable[[Any], Any], tanh: Callable[[Any], Any]) -> tuple[Any, Any]:
     """Eqs. 6-10 of Hartvigsen et al. (2020).
@@ -14,7 +16,7 @@ def lstm_cell(raw: Any, cell: Any, sigmoid: Callable[[Any], Any], tanh: Callable
     Returns:
         `H_t` and `C_t`.
     """
-    forget, remember, output = sigmoid(raw[:3])
-    cell = forget * cell
-    cell += remember * tanh(raw[3])
-    return output * tanh(cell), cell
+    gates = sigmoid(raw[:_CANDIDATE])
+    cell = gates[_FORGET] * cell
+    cell += gates[_INPUT] * tanh(raw[_CANDIDATE])
+    return gates[_OUTPUT] * tanh(cell), cell
