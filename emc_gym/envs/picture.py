@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from emc_gym.envs.rendering import Scene
+from emc_gym.envs.scene import Scene
 
 _LEGEND_ROWS = 20
 _NAME_WIDTH = 20

@@ -10,8 +10,7 @@ import torch
 
 import emc_gym
 from emc_agents import AGENTS, EarlyClassifier, SB3Agent, Training, make_agent
-from emc_agents.stacking import StackedAgent
-from emc_agents.stopping.rule import RecordAgent
+from emc_agents.recurrent.stacking import StackedAgent
 from emc_gym import Cost, Dataset, load
 
 TRAINED = [name for name in AGENTS if name not in ("optimal", "hindsight")]
@@ -24,7 +23,7 @@ def quick(name, epochs=3, **settings):
     agent = make_agent(name, **settings)
     if isinstance(agent, StackedAgent):
         agent.training = Training(epochs=epochs)
-    if isinstance(agent, RecordAgent):
+    if agent.model == "ensemble":
         agent.model = "lstm"
     if isinstance(agent, SB3Agent):
         agent.steps = 16_000

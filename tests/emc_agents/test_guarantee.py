@@ -5,7 +5,7 @@ from scipy.stats import binom
 from emc_agents import EarlyClassifier, make_agent
 from emc_agents.guarantee import certify, is_certified, units_needed
 from emc_gym import Dataset, load
-from emc_gym.models import Bayes, Paths
+from emc_gym.models import Bayes
 
 
 def loss(decisions, at_end, Y):
@@ -16,7 +16,7 @@ def test_the_promise_holds_over_many_draws(score):
     task = load("evidence", n_series=10, length=6, n_labels=3).task
     agent = make_agent("threshold", model="bayes").fit(*[task.sample(1000, 0)] * 2)
     fresh = task.sample(10_000, 1)
-    at_end = Paths(agent.model_, fresh).proba[5::6] > 0.5
+    at_end = agent.model_.paths(fresh).proba[5::6] > 0.5
     losses, earliness = [], []
     for draw in range(60):
         certified, _ = certify(agent, task.sample(300, 100 + draw), 0.04, 0.8)
@@ -63,7 +63,7 @@ def test_the_certifying_series_are_used_for_nothing_else():
     settings = {"agent": "threshold", "model": "lstm", "max_accuracy_loss": 0.05}
     first, second = (EarlyClassifier(**settings).fit(train, validation=val) for val in (certifying, flipped))
     np.testing.assert_array_equal(first.agent_.model_.gates, second.agent_.model_.gates)
-    np.testing.assert_array_equal(first.agent_._levels, second.agent_._levels)
+    np.testing.assert_array_equal(first.agent_.policy_.ladder, second.agent_.policy_.ladder)
     assert first.decide(certifying).earliness == first.certificate_.earliness
 
 
@@ -83,5 +83,5 @@ def test_any_agent_with_a_dial_can_be_certified(name):
     clf = EarlyClassifier(name, model="bayes", max_accuracy_loss=0.05).fit(data)
     fresh = data.task.sample(5000, 1)
     decisions = clf.decide(fresh)
-    assert loss(decisions, Paths(clf.agent_.model_, fresh).proba[7::8] > 0.5, fresh.Y) <= 0.05
+    assert loss(decisions, clf.agent_.model_.paths(fresh).proba[7::8] > 0.5, fresh.Y) <= 0.05
     assert decisions.earliness < 0.9

@@ -9,7 +9,7 @@ from emc_gym.models import LSTM
 
 def test_a_small_hazard_halts_at_its_median_and_sampling_is_an_option(score):
     data = load("evidence", n_series=3000)
-    agent = FromLogits(logits=lambda seen: np.full((len(seen), 6), np.log(0.1 / 0.9)), model=LSTM(data))
+    agent = FromLogits(logits=lambda seen: np.full((len(seen), 6), np.log(0.1 / 0.9)), model=LSTM().initialise(data))
     np.testing.assert_array_equal(score(agent, data).decisions.steps, 7)  # 0.9**7 < ½ < 0.9**6
     sampled = score(agent, data, deterministic=False).decisions.steps
     assert sampled.mean() == pytest.approx((1 - 0.9**20) / 0.1, abs=0.15)

@@ -5,11 +5,13 @@ import pytest
 import torch
 
 from emc_agents import RHC, Training
-from emc_agents.rhc.chain import HaltingChain
+from emc_agents.policy import Observation
+from emc_agents.recurrent.halting_network import HaltingNetwork
+from emc_agents.recurrent.rhc_training import HaltingChain, Objective, by_survival
 from emc_gym import Cost, Dataset, load
 from emc_gym.envs import EMCEnv
 from emc_gym.models import LSTM
-from emc_gym.models.feed import Feed
+from emc_gym.models.recurrent.batches import Loader
 
 T, L = 3, 2
 
@@ -19,11 +21,12 @@ def tiny():
     """One series, and an RHC with arbitrary weights whose decisions change from step to step."""
     rng = np.random.default_rng(5)
     data = Dataset(rng.normal(size=(1, T, 2)), [[1, 0]])
-    model = LSTM(data, hidden_size=3, seed=2)
+    model = LSTM(hidden_size=3).initialise(data, seed=2)
     model.gates *= 8
     model.head[:] = rng.normal(size=model.head.shape) * [3, 3, 3, 0]
     agent = RHC(cost=Cost(miss=2, delay=0.4))
-    agent.model_, agent.policy_ = model, rng.normal(0, 0.2, (L, 3 + L + 3)).astype(np.float32)
+    agent.model_ = model
+    agent.policy_ = HaltingNetwork(rng.normal(0, 0.2, (L, 3 + L + 3)).astype(np.float32))
     return data, agent
 
 
@@ -33,7 +36,8 @@ def halting_plans(data, agent, epsilon):
     for plan in map(np.array, itertools.product(range(1, T + 1), repeat=L)):
         observation, chance, returns, penalty = env.reset()[0], 1.0, 0.0, 0.0
         for t in range(1, plan.max() + 1):
-            p = 1 / (1 + np.exp(-agent.halting_logits(observation[None])[0][0].astype(float)))
+            logits, _ = agent.policy_.logits(Observation(observation[None], agent.layout, T, agent.cost))
+            p = 1 / (1 + np.exp(-logits[0].astype(float)))
             hazard, chooses = (1 - epsilon) * p + epsilon / (T - t + 1), (t <= plan) & (t < T)
             chance *= np.where(t == plan, hazard, 1 - hazard)[chooses].prod()
             penalty -= np.log(p)[chooses].sum()
@@ -42,19 +46,18 @@ def halting_plans(data, agent, epsilon):
         yield plan, chance, returns, penalty, info["proba"]
 
 
-def rollout_of(chain, batch, plan, epsilon):
-    """The trainer's own rollout, with the actions forced to follow `plan`."""
-    chain.hazard = lambda logits, t, epsilon: torch.tensor(plan == t, dtype=torch.float32).view(1, L, 1)
-    rollout = chain.play(batch, np.full((1, L, 1), 0.5, np.float32), epsilon)
-    del chain.hazard
-    return rollout
+def losses_of(chain, batch, plan, epsilon):
+    """On the trainer's own rollout, with the actions forced to follow `plan`."""
+    rollout = chain.play(batch, lambda t, hazard: (plan == t).reshape(1, 1, L), epsilon)
+    return chain.losses(rollout, epsilon, np.ones(1))
 
 
-def chain_of(data, agent, lam=0.0):
-    chain = HaltingChain([agent.model_], [0], [lam], [None], agent.cost, 0.0)
-    chain.policy.data[0] = torch.tensor(agent.policy_)
+def chain_of(data, agent, lam=0.0, copies=1):
+    network = LSTM.network([agent.model_])
+    chain = HaltingChain(network, [0], [Objective(agent.cost, None, lam, 0.0)])
+    chain.policy.data[0] = torch.tensor(agent.policy_.weights) / chain.input_scales
     chain.baseline.data.normal_(0, 3, generator=torch.Generator().manual_seed(0))
-    return chain, Feed([agent.model_], [data]).batch(np.zeros(1, int))
+    return chain, Loader(network, [data]).batch(np.zeros(copies, int))
 
 
 @pytest.mark.parametrize("epsilon", [0.0, 0.3])
@@ -63,15 +66,15 @@ def test_the_policy_gradient_equals_exact_enumeration(tiny, epsilon):
     chain, batch = chain_of(data, agent)
     estimated = 0
     for plan, chance, *_ in halting_plans(data, agent, epsilon):
-        loss = chain.joint_loss(batch, rollout_of(chain, batch, plan, epsilon), epsilon, np.ones(1))
-        estimated += chance * torch.autograd.grad(loss, chain.policy)[0][0].numpy()
+        loss = losses_of(chain, batch, plan, epsilon).total
+        estimated += chance * torch.autograd.grad(loss, chain.policy)[0][0].numpy() / chain.input_scales.numpy()
 
     # Per-label credit: a label's weights climb that label's own expected return.
-    exact, weights = np.zeros_like(estimated), agent.policy_.copy()
+    exact, weights = np.zeros_like(estimated), agent.policy_.weights.copy()
     for entry in np.ndindex(weights.shape):
         for nudge in (1e-3, -1e-3):
-            agent.policy_ = weights.copy()
-            agent.policy_[entry] += nudge
+            agent.policy_.weights = weights.copy()
+            agent.policy_.weights[entry] += nudge
             expected = sum(chance * returns for _, chance, returns, *_ in halting_plans(data, agent, epsilon))
             exact[entry] += expected[entry[0]] / (2 * nudge)
     assert np.abs(exact).max(1).min() > 0.1
@@ -80,22 +83,22 @@ def test_the_policy_gradient_equals_exact_enumeration(tiny, epsilon):
 
 def test_the_loss_holds_eq_15_and_the_penalty_of_eq_19(tiny):
     data, agent = tiny
-    (plain, batch), (penalised, _) = chain_of(data, agent), chain_of(data, agent, lam=0.7)
+    chain, batch = chain_of(data, agent, lam=0.7)
     for plan, _, _, penalty, locked in halting_plans(data, agent, 0.0):
-        losses = [c.joint_loss(batch, rollout_of(c, batch, plan, 0.0), 0.0, np.ones(1)) for c in (plain, penalised)]
-        assert (losses[1] - losses[0]).item() == pytest.approx(0.7 * penalty, abs=1e-4)
+        losses = losses_of(chain, batch, plan, 0.0)
+        assert losses.waiting.item() == pytest.approx(0.7 * penalty, abs=1e-4)
+        assert losses.classification.item() == pytest.approx(-np.log([locked[0], 1 - locked[1]]).sum(), abs=1e-4)
         # Cross-entropy alone reaches the Discriminator, and its gradient in the bias is ŷ − y at the halt.
-        gradient = torch.autograd.grad(losses[1], penalised.lstm.head)[0][0, :, -1]
+        gradient = torch.autograd.grad(losses.total, chain.network.head)[0][0, :, -1]
         np.testing.assert_allclose(gradient, locked - data.Y[0], atol=1e-5)
 
 
 def test_training_samples_the_policys_distribution(tiny):
     data, agent = tiny
-    chain, _ = chain_of(data, agent)
-    batch = Feed([agent.model_], [data]).batch(np.zeros(20_000, int))
-    rollout = chain.play(batch, np.random.default_rng(0).random((1, L, 20_000), np.float32), 0.3)
+    chain, batch = chain_of(data, agent, copies=20_000)
+    rollout = chain.play(batch, by_survival(np.random.default_rng(0).random((1, 20_000, L))), 0.3)
     for plan, chance, *_ in halting_plans(data, agent, 0.3):
-        assert (plan == rollout.episode.steps[:, 0].T).all(1).mean() == pytest.approx(chance, abs=0.012)
+        assert (plan == rollout.tau[0]).all(1).mean() == pytest.approx(chance, abs=0.012)
 
 
 def test_rhc_beats_the_best_fixed_step(evidence, score):
@@ -104,7 +107,8 @@ def test_rhc_beats_the_best_fixed_step(evidence, score):
     learnt = score(agent, fresh).cost
     assert learnt < 0.2882 - 0.04
     # The policy has learnt too: its starting weights do worse on the same trained model.
-    agent.policy_ = HaltingChain([agent.model_], [0], [0], [None], Cost(), 0).policy[0].detach().numpy()
+    untrained = HaltingChain(LSTM.network([agent.model_]), [0], [Objective(Cost(), None, 0, 0)])
+    agent.policy_.weights = untrained.extra_weights(0)["policy"]
     assert learnt < score(agent, fresh).cost - 0.01
 
 
@@ -122,14 +126,14 @@ def test_a_members_update_does_not_depend_on_its_neighbours(ragged, settings):
     train, val, _ = ragged.split(0)
     alone = RHC(training=training, **settings).fit(train, val)
 
-    wild = Dataset(50 * ragged.X[:, ::-1], 1 - ragged.Y)
+    wild = Dataset(50 * ragged.X[:, ::-1], 1 - ragged.Y, lengths=[7] * 60)
     others = [{name: 2 * value for name, value in settings.items()} | {"seed": seed} for seed in (1, 2)]
     agents = [RHC(training=training, **each) for each in (others[0], settings, others[1])]
     splits = [ragged.split(1), (train, val), wild.split(2)]
     RHC.fit_together(agents, [split[0] for split in splits], [split[1] for split in splits])
     np.testing.assert_allclose(agents[1].model_.gates, alone.model_.gates, atol=1e-4)
-    np.testing.assert_allclose(agents[1].policy_, alone.policy_, atol=1e-4)
-    assert np.abs(alone.model_.gates - LSTM(train).gates).max() > 0.01
+    np.testing.assert_allclose(agents[1].policy_.weights, alone.policy_.weights, atol=1e-4)
+    assert np.abs(alone.model_.gates - LSTM().initialise(train).gates).max() > 0.01
 
 
 @pytest.mark.parametrize(

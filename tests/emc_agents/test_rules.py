@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from emc_agents import Fixed, Optimal, Threshold, ThresholdPerLabel
-from emc_agents.optimal import best_fixed_step
+from emc_agents.rules.optimal import best_fixed_step
 from emc_gym import Cost, Dataset, load
-from emc_gym.models import Paths
+from emc_gym.models import Bayes
 
 
 def test_the_optimum_has_its_known_cost(evidence, score):
@@ -44,22 +44,30 @@ def test_fixed_finds_the_step_that_brute_force_does(ragged, lively, score, delay
     agent = Fixed(model=lively, cost=Cost(miss=2, delay=delay)).fit(ragged, ragged)
     tuned, costs = score(agent, ragged).cost, []
     for step in range(1, 8):
-        agent.level_ = np.array([step])
+        agent.policy_.step = step
         costs.append(score(agent, ragged).cost)
     assert tuned == pytest.approx(min(costs))
 
 
 def test_threshold_finds_the_level_that_brute_force_does(score):
     data = load("evidence", n_series=8, length=4)
-    agent = Threshold(model="bayes").fit(data, data)
-    tuned, proba, costs = score(agent, data).cost, Paths(agent.model_, data).proba, []
+    agent = Threshold(model="bayes").fit(data)
+
+    def expected_cost():
+        """On a calibrated model the rules minimise this, not the cost that these few labels happen to give."""
+        decisions = score(agent, data).decisions
+        return np.minimum(decisions.proba, 1 - decisions.proba).mean() + 0.3 * decisions.earliness
+
+    tuned, proba, costs = expected_cost(), agent.model_.paths(data).proba, []
     for level in [0, *np.unique(np.maximum(proba, 1 - proba)) + 1e-6]:
-        agent.level_ = np.array([level])
-        costs.append(score(agent, data).cost)
+        agent.policy_.level = np.array([level])
+        costs.append(expected_cost())
     assert tuned == pytest.approx(min(costs))
 
 
 def test_a_label_unseen_in_validation_still_waits(evidence, score):
     train, val, fresh = evidence
     blind = Dataset(val.X, val.Y * [np.nan, 1, 1, 1, 1, 1])
-    assert score(ThresholdPerLabel(model="bayes").fit(train, blind), fresh).decisions.steps[:, 0].mean() > 3
+    model = Bayes(train.task)
+    model.calibrated = False
+    assert score(ThresholdPerLabel(model=model).fit(blind), fresh).decisions.steps[:, 0].mean() > 3

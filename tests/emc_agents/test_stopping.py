@@ -5,10 +5,12 @@ import pytest
 from scipy.special import ndtr
 
 from emc_agents import make_agent
-from emc_agents.stopping import TEASER, Auto, Hindsight, Mori
-from emc_agents.stopping.record import Record
+from emc_agents.rules.auto import Auto
+from emc_agents.rules.hindsight import Hindsight
+from emc_agents.rules.record import Record
 from emc_gym import Cost, Dataset, load
-from emc_gym.models import Bayes, Paths
+from emc_gym.envs import Problem
+from emc_gym.models import Bayes
 
 RULES = ["backward-induction", "economy", "mori", "teaser"]
 
@@ -41,15 +43,15 @@ def test_a_rule_plays_as_it_learnt_on_long_and_unequal_series(name, score):
     whole = load("evidence", n_series=200, length=150, n_labels=2)
     data = Dataset(whole.X, whole.Y, lengths=np.random.default_rng(0).integers(1, 151, 200), horizon=150)
     agent = make_agent(name, model=Bayes(whole.task), budget=0.25).fit(data, data)
-    record = Record.of(agent.model_, [data], agent.cost)
+    record = Record.of(Problem(data, agent.model_, agent.cost))
     assert len(record.checkpoints) <= 65
-    np.testing.assert_array_equal(score(agent, data).decisions.steps, record.at(record.steps, agent.stops(record)))
+    np.testing.assert_array_equal(score(agent, data).decisions.steps, record.play(agent.policy_).steps)
 
 
 def test_economy_matches_its_forecast_in_closed_form(evidence, score):
     train, val, fresh = evidence
     agent = make_agent("economy", model="bayes").fit(train, val)
-    record = Record.of(agent.model_, [fresh], agent.cost)
+    record = Record.of(Problem(fresh, agent.model_, agent.cost))
     stops = np.full(fresh.Y.shape, 19)
     for k in reversed(range(19)):
         p, margin, later = record.proba[k], record.margin[k], np.inf
@@ -58,24 +60,24 @@ def test_economy_matches_its_forecast_in_closed_form(evidence, score):
             error = p * ndtr(-margin / spread - spread / 2) + (1 - p) * ndtr(margin / spread - spread / 2)
             later = np.minimum(later, error + 0.3 * ahead / 20)
         stops[np.minimum(p, 1 - p) <= later] = k
-    exact = (record.at(record.error, stops) + record.at(record.delay(None), stops)).mean()
+    exact = (np.take_along_axis(record.error, stops[None], 0) + 0.3 * (stops + 1) / 20).mean()
     assert score(agent, fresh).cost == pytest.approx(exact, abs=0.004)
 
 
 def test_moris_rule_is_a_line_in_risk_and_time(score):
     data, cost = load("evidence", n_series=300), Cost(miss=3)
-    agent = Mori(model="bayes", cost=cost, slopes=[0.6]).fit(data, data)
-    risk = cost.risk(Paths(agent.model_, data).proba.reshape(300, 20, 6))
-    halts = risk <= agent.level_ * (1 + 0.6 * (np.arange(1, 21)[:, None] / 10 - 1))
+    agent = make_agent("mori", model="bayes", cost=cost, slopes=[0.6]).fit(data, data)
+    risk = cost.risk(agent.model_.paths(data).proba.reshape(300, 20, 6))
+    halts = risk <= agent.policy_.level * (1 + 0.6 * (np.arange(1, 21)[:, None] / 10 - 1))
     halts[:, -1] = True
     assert (score(agent, data).decisions.steps == halts.argmax(1) + 1).mean() > 0.999
 
 
 def test_teaser_waits_for_a_streak_of_equal_predictions(score):
     data = load("evidence", n_series=100, n_labels=3)
-    agent = TEASER(model="bayes").fit(data, data)
-    agent.form_, agent.least_margin_ = 3, np.zeros((20, 3))
-    votes = Paths(agent.model_, data).proba.reshape(100, 20, 3) > 0.5
+    agent = make_agent("teaser", model="bayes").fit(data, data)
+    agent.policy_.streak, agent.policy_.least_margin = 3, np.zeros((20, 3))
+    votes = agent.model_.paths(data).proba.reshape(100, 20, 3) > 0.5
     streak = (votes[:, 2:] == votes[:, 1:-1]) & (votes[:, 2:] == votes[:, :-2])
     np.testing.assert_array_equal(score(agent, data).decisions.steps, streak.argmax(1) + 3)
 
@@ -83,7 +85,7 @@ def test_teaser_waits_for_a_streak_of_equal_predictions(score):
 def test_hindsight_is_the_brute_force_minimum(score):
     data, cost = load("evidence", n_series=30, length=4, n_labels=2), Cost(miss=2)
     agent = Hindsight(model="bayes", cost=cost).fit(data, data)
-    proba = Paths(agent.model_, data).proba.reshape(30, 4, 2)
+    proba = agent.model_.paths(data).proba.reshape(30, 4, 2)
     choices = map(np.array, itertools.product(range(4), repeat=2))
     costs = [cost.total(cost.decide(proba[:, k, [0, 1]]), data.Y, k + 1, 4).mean(1) for k in choices]
     assert score(agent, data).cost == pytest.approx(np.min(costs, axis=0).mean())

@@ -5,8 +5,6 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from emc_gym.models.deep import DeepLSTM
-from emc_gym.models.supervised import pretrained_lstm
 from numpy.testing import assert_array_equal
 from sklearn import multioutput
 from sklearn.metrics import jaccard_score
@@ -15,7 +13,8 @@ from emc_experiments.suites import chains, chains_data, chains_env, chains_speed
 from emc_experiments.suites.timing import time_together
 from emc_gym import load
 from emc_gym.chains import ClassifierChain
-from emc_gym.models.training import Training
+from emc_gym.models import LSTM
+from emc_gym.models.recurrent.settings import Training
 
 
 def test_without_the_public_data_the_suite_says_so_and_runs_on_generated_data(tmp_path, monkeypatch, tables_in, drawn):
@@ -27,7 +26,7 @@ def test_without_the_public_data_the_suite_says_so_and_runs_on_generated_data(tm
     X = np.random.default_rng(0).normal(size=(50, 2))
     np.savez(tmp_path / "tabular" / "slump.npz", X=X, Y=X.cumsum(1))
     datasets = {"cascade": partial(load, "cascade", n_series=100, length=4, n_labels=2), "har": offline}
-    brief = partial(pretrained_lstm, settings=Training(epochs=1), kind=DeepLSTM)
+    brief = LSTM(pretraining=Training(epochs=1), head_subsets=2)
     pairs = chains_env.PAIRS | {"plain → deep head": (brief, brief)}
 
     report = chains.run(

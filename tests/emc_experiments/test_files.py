@@ -308,7 +308,8 @@ def test_dataframes_are_matched_by_id_and_name(on_frames):
 def test_validation_frames_are_matched_too():
     readings, labels = simulated(20, 1)
     train = load(as_events(readings), labels=labels, step="1h")
-    val = inputs.validation_series((as_events(readings).query("variable == 'temp'"), labels.iloc[::-1, ::-1]), train)
+    given = inputs.labelled(as_events(readings).query("variable == 'temp'"), labels.iloc[::-1, ::-1], like=train.schema)
+    val = inputs.validation_series(given, train)
     assert (val.feature_names, val.Y.tolist()) == (("hr", "temp"), labels.iloc[:, 1:].to_numpy().tolist())
     assert np.isnan(val.readings).all(0).tolist() == [True, False]
 

@@ -12,7 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from emc_experiments.cli import main
-from emc_gym.models import MODELS
+from emc_gym.models import LSTM
 
 AGENTS = """
 import os, pathlib, time
@@ -26,18 +26,18 @@ class AtStep:
         return np.repeat(observation[:, self.time] >= self.when - 1e-6, self.n_labels, axis=1), state
 
 class Broken(Threshold):
-    def _fit(self, *arguments):
+    def learn(self, *arguments):
         raise RuntimeError("no luck")
 
 class Fatal(Threshold):
-    def _fit(self, *arguments):
+    def learn(self, *arguments):
         os._exit(1)
 
 class Slow(Threshold):
-    def _fit(self, *arguments):
+    def learn(self, *arguments):
         pathlib.Path(os.environ["STARTS"], f"{self.seed}-{os.getpid()}").touch()
         time.sleep(0.4)
-        super()._fit(*arguments)
+        return super().learn(*arguments)
 """
 MAIN = "import sys; from emc_experiments.cli import main; sys.exit(main())"
 COMMAND = [sys.executable, "-P", "-c", MAIN, "benchmark"]
@@ -117,11 +117,12 @@ def test_a_bad_file_is_refused_in_one_line(text, message, folder, capsys):
 
 def test_only_changed_cells_run_again_and_a_model_trains_once(folder, ragged, monkeypatch):
     trained = []
-    monkeypatch.setitem(MODELS, "counted", lambda *given: trained.append(given) or MODELS["lstm-untrained"](*given))
+    fit = LSTM.fit
+    monkeypatch.setattr(LSTM, "fit", lambda *given: trained.append(given) or fit(*given))
 
     def trainings(*more):
         trained.clear()
-        arguments = ["--dataset", "data.npz", "--agents", "fixed,threshold,mine:AtStep", "--model", "counted"]
+        arguments = ["--dataset", "data.npz", "--agents", "fixed,threshold,mine:AtStep", "--model", "lstm-untrained"]
         assert main(["benchmark", *arguments, "--out", "out", *more]) == 0
         return len(trained)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from emc_agents.stacking import StackedAgent
 
 from emc_agents import AGENTS, EarlyClassifier, SB3Agent, Training, make_agent
+from emc_agents.recurrent.stacking import StackedAgent
 from emc_agents.sb3 import ALGORITHMS
 from emc_experiments.benchmark import cells, plan
 from emc_experiments.cli import main

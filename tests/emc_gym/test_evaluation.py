@@ -69,7 +69,7 @@ def test_a_series_scores_the_same_alone_or_in_any_batch(live, lively, ragged):
 
 
 def test_a_carried_model_replaces_the_envs(live, lively, ragged):
-    agent, other = Confident(lively), live | {"model": LSTM(ragged)}
+    agent, other = Confident(lively), live | {"model": LSTM().initialise(ragged)}
     expected = evaluate(agent, EMCEnv(**live)).decisions
     agent.model_ = lively
     assert_same(evaluate(agent, EMCEnv(**other)).decisions, expected)

@@ -73,7 +73,7 @@ def test_they_are_of_format_1():
         ("sb3-dqn", DQN, "discrete"),
     ],
 )
-def test_an_sb3_file_brings_its_co_trained_model(name, algorithm, action_format):
+def test_an_sb3_file_brings_its_co_fitted_model(name, algorithm, action_format):
     loaded = algorithm.load(FOLDER / f"{name}.zip")
     data = emc_gym.Dataset(series_of(name), PINNED[f"{name}/labels"])
     env = gym.make("EMC-v0", dataset=data, split="all", model="lstm-untrained", action_format=action_format)

@@ -92,6 +92,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
                 `max_accuracy_loss` it certifies, and does nothing else.
         """
         X = as_pandas(X)
+        y = as_pandas(y)
         from_table = is_pandas(X, "DataFrame")
         # The table reader has its own spellings of yes and no, and makes a label of each other name.
         classes = None if from_table else targets.binary_classes(y)
@@ -135,6 +136,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         """1 − the mean cost of the known labels; under a budget or a guarantee, without the delay."""
         check_is_fitted(self)
         X = as_pandas(X)
+        y = as_pandas(y)
         data = inputs.labelled(X, targets.encoded(y, self._binary_classes), like=self.schema_)
         data = data.with_labels(self.label_names_)
         if data.n_labels != len(self.label_names_):

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import get_tags
 
 from emc_gym.chains.base import LinkedClassifier
@@ -122,12 +123,12 @@ def _fitted(estimator: Any, features: np.ndarray, Y: np.ndarray) -> Any:
 
 
 def _takes_several_labels(estimator: Any) -> bool:
-    """A pipeline's tags are its last step's, but an earlier step that looks at the labels must take them too."""
+    """A pipeline's tags are its last step's, but an earlier step that looks at the labels is given one at a time."""
     tags = get_tags(estimator)
     if not (tags.target_tags.multi_output or (tags.classifier_tags and tags.classifier_tags.multi_label)):
         return False
-    inner = [get_tags(part) for part in estimator.get_params().values() if hasattr(part, "fit_transform")]
-    return all(each.target_tags.multi_output or not each.target_tags.required for each in inner)
+    transformers = [part for part in estimator.get_params().values() if hasattr(part, "fit_transform")]
+    return not any(isinstance(part, SelectorMixin) or get_tags(part).target_tags.required for part in transformers)
 
 
 def _label_sets(estimator: Any, Y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:

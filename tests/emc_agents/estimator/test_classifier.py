@@ -9,24 +9,38 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict,
 from sklearn.naive_bayes import GaussianNB
 from sklearn.utils import estimator_checks
 
-from emc_agents import RHC, EarlyClassifier, Training
+from emc_agents import RHC, EarlyClassifier, Optimal, Training
+from emc_agents.rules.optimal import best_fixed_step
 from emc_gym import Cost, Dataset, load
+from emc_gym.envs.playing import play
 from emc_gym.models import Bayes
 
 QUICK = {"agent": "threshold", "model": GaussianNB()}
 
 
-def test_the_default_nears_the_optimum_and_keeps_its_budget(score):
+def test_the_default_nears_the_optimum(score):
     data = load("evidence", n_series=600, length=8, n_labels=4)
-    fresh = data.task.sample(3000, seed=1)
+    fresh = data.task.sample(5000, seed=1)
+    reached = score(EarlyClassifier().fit(data.X, data.Y).agent_, fresh).cost
+    optimum = Optimal().fit(data).label_costs_.mean()
+    _, best_fixed = best_fixed_step(data.task, Cost())
+    assert (best_fixed - reached) / (best_fixed - optimum) > 0.6
+
+
+def test_the_default_keeps_its_budget_on_new_series(score):
+    data = load("evidence", n_series=600, length=8, n_labels=4)
+    fresh = data.task.sample(5000, seed=1)
     clf = EarlyClassifier(budget=0.4).fit(data.X, data.Y)
     ours = clf.decide(fresh.X)
-    exact = EarlyClassifier("fixed", model="bayes", budget=0.4).fit(data).predict(fresh)
-    assert ours.earliness == pytest.approx(0.4, abs=0.02)
-    assert (ours.labels != fresh.Y).mean() < (exact != fresh.Y).mean()
+    assert ours.earliness == pytest.approx(0.4, abs=0.01)
     # Calibrated where it matters, at the halt.
     assert np.minimum(ours.proba, 1 - ours.proba).mean() == pytest.approx((ours.labels != fresh.Y).mean(), abs=0.025)
     np.testing.assert_array_equal(score(clf.agent_, fresh).decisions.steps, ours.steps)
+
+    # The deployed model is later than its folds, and the budget allows for that.
+    out_of_fold = play(clf.agent_, clf.agent_.tuning_problem(data)).earliness
+    assert out_of_fold == pytest.approx(0.4 - 0.06 * (0.4 - 1 / 8) * 0.6, abs=0.002)
+    assert ours.earliness > out_of_fold
 
 
 def test_a_series_gets_one_answer_in_any_batch(default, ragged):

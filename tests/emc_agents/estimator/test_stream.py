@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from emc_agents import EarlyClassifier
+from emc_gym import Series
 
 
 def test_streams_are_independent_and_agree_with_the_batch(default, ragged):
@@ -54,3 +55,22 @@ def test_a_refused_reading_changes_nothing(default, ragged):
     with pytest.raises(ValueError, match="no reading"):
         stream.finish()
     np.testing.assert_array_equal(stream.update([x, x, x]).proba[0], default.stream().update(x).proba)
+
+
+@pytest.mark.parametrize("name", ["auto", "teaser", "elects"])
+def test_a_stream_goes_on_from_its_saved_state(name, default, ragged, tmp_path):
+    clf = default if name == "auto" else EarlyClassifier(name, model="lstm", budget=0.5).fit(ragged)
+    data = ragged.subset(ragged.lengths >= 5)
+    first, second = clf.stream(len(data)), clf.stream(len(data))
+    for t in range(2):
+        first.update(data.X[:, t])
+    np.savez(tmp_path / "state.npz", **first.state())
+    with np.load(tmp_path / "state.npz") as state:
+        second.restore(state)
+        with pytest.raises(ValueError, match="another model or number of series"):
+            clf.stream(2).restore(state)
+    for t in range(2, 5):
+        second.update(data.X[:, t])
+    expected = clf.decide(Series(data.X[:, :5], lengths=[5] * len(data)))
+    np.testing.assert_array_equal(second.finish().steps, expected.steps)
+    np.testing.assert_allclose(second.finish().proba, expected.proba, atol=1e-6)

@@ -8,7 +8,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import emc_gym
-from emc_agents import make_agent
+from emc_agents import AGENTS, make_agent
 from emc_agents.sb3 import (
     ALGORITHMS,
     EMCVecEnv,
@@ -30,6 +30,11 @@ def test_every_algorithm_learns(name, evidence, score):
     assert against_the_optimum(score(agent, fresh).cost, fresh, agent.cost)["gap_closed"] > 0.6
     assert agent.history_[-1].cost < agent.history_[0].cost - 0.03
     assert agent.history_[-1].steps == pytest.approx(agent.steps, rel=0.05)
+
+
+def test_every_algorithm_is_a_named_agent():
+    named = [name for name in AGENTS if isinstance(make_agent(name), SB3Agent)]
+    assert named == list(ALGORITHMS)
 
 
 def test_co_trained_ppo_beats_the_best_fixed_step(evidence, score):
@@ -133,8 +138,8 @@ def test_a_users_class_and_settings_are_used(ragged):
     SB3Agent(algorithm=Mine, steps=1000, settings={"learning_rate": 0.123}).fit(ragged, ragged)
     assert rates == [(0.123, 1.0)]
     stock = SB3Agent(steps=1000, settings={"policy": "MlpPolicy"}).fit(ragged, ragged)
-    assert not isinstance(stock.policy_, HaltingPolicy)
-    assert SB3Agent(algorithm=DDPG, steps=1000).fit(ragged, ragged).policy_.critic.n_critics == 1
+    assert not isinstance(stock.policy_.network, HaltingPolicy)
+    assert SB3Agent(algorithm=DDPG, steps=1000).fit(ragged, ragged).policy_.network.critic.n_critics == 1
 
 
 def test_tensorboard_shows_cost_earliness_and_the_supervised_loss(ragged, tmp_path):

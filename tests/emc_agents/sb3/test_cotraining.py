@@ -10,17 +10,17 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecMonitor
 
 import emc_gym
-from emc_agents.sb3 import ALGORITHMS, CoTraining, EMCVecEnv, SB3Agent, cotraining
-from emc_gym.models import LSTM, Paths
+from emc_agents.sb3 import ALGORITHMS, CoTraining, EMCVecEnv, SB3Agent
+from emc_gym.models import LSTM
 
 
 def last_step_loss(model, data):
-    return log_loss(data.Y.ravel(), Paths(model, data).proba[19::20].ravel())
+    return log_loss(data.Y.ravel(), model.paths(data).proba[19::20].ravel())
 
 
 def test_it_changes_the_model_and_lowers_its_loss(evidence, tmp_path):
     train, val, _ = evidence
-    model = LSTM(train)
+    model = LSTM().initialise(train)
     before, callback = copy.deepcopy(model), CoTraining(learning_rate=1e-2)
     env = VecMonitor(EMCVecEnv("EMC-v0", 128, dataset=train, split="all", model=model))
     ppo = PPO("MlpPolicy", env, n_steps=32, batch_size=1024, n_epochs=1, seed=0).learn(50_000, callback)
@@ -33,28 +33,28 @@ def test_it_changes_the_model_and_lowers_its_loss(evidence, tmp_path):
     assert emc_gym.evaluate(PPO.load(tmp_path / "ppo.zip"), other).cost == emc_gym.evaluate(ppo, own).cost
 
 
-def test_it_trains_on_the_policys_masks_and_keeps_all_copies_alike(ragged, monkeypatch):
-    played, trained = [], []
+def test_it_trains_on_the_policys_masks_and_keeps_all_copies_alike(ragged):
+    played = []
 
     class Recorder(BaseCallback):
         def _on_step(self):
-            played.extend(
-                (ragged.split().train.lengths[i["index"]], *i["steps"]) for i in self.locals["infos"] if "steps" in i
-            )
+            played.extend((info["index"], info["steps"]) for info in self.locals["infos"] if "steps" in info)
             return True
 
-    def spy(stack, batch, steps, *rest, original=cotraining.prefix_loss, **options):
-        trained.extend(zip(batch.last_step[0], *steps[0], strict=True))
-        return original(stack, batch, steps, *rest, **options)
-
-    monkeypatch.setattr(cotraining, "prefix_loss", spy)
     env = make_vec_env("EMC-v0", 2, env_kwargs={"dataset": ragged})
     first, second = env.get_attr("model")
-    before = first.gates.copy()
-    PPO("MlpPolicy", env, n_steps=32, n_epochs=1).learn(200, [Recorder(), CoTraining(min_episodes=1)])
-    assert len(trained) > 30
-    assert sorted(trained) == sorted(played[: len(trained)])
-    assert not np.allclose(first.gates, before)
+    before, callback = copy.deepcopy(first), CoTraining(min_episodes=1)
+    # Two rollouts, with one update between them.
+    PPO("MlpPolicy", env, n_steps=32, n_epochs=1).learn(128, [Recorder(), callback])
+    index, steps = map(np.array, zip(*played[: len(played) - callback.trainer.pending], strict=True))
+    assert len(index) > 20
+
+    # On so few series the loss is the cross-entropy at the halts, under the masks of those halts.
+    data = env.get_attr("dataset")[0].subset(index)
+    at_halt = before.paths(data, steps).at(np.arange(len(data))[:, None], steps)[:, range(3), range(3)]
+    cross_entropy = -np.log(np.where(data.Y == 1, at_halt, 1 - at_halt)) * ~np.isnan(data.Y)
+    assert callback.losses == [pytest.approx(cross_entropy.mean(), rel=1e-4)]
+    assert not np.allclose(first.gates, before.gates)
     np.testing.assert_array_equal(first.gates, second.gates)
 
 
@@ -63,7 +63,7 @@ def test_replay_holds_nothing_from_before_an_update(live):
     env = EMCVecEnv("EMC-v0", 16, action_format="discrete", **live)
     dqn = DQN("MlpPolicy", env, buffer_size=10_000, learning_starts=0, seed=0).learn(2000, callback)
     assert len(callback.losses) > 3
-    assert dqn.replay_buffer.dones[: dqn.replay_buffer.pos].sum() == len(callback._ended)
+    assert dqn.replay_buffer.dones[: dqn.replay_buffer.pos].sum() == callback.trainer.pending
 
 
 def test_what_cannot_be_co_trained_is_refused(live):
@@ -89,17 +89,15 @@ def test_what_cannot_be_co_trained_is_refused(live):
 )
 def test_the_agent_co_trains_a_copy_by_mode(evidence, algorithm, mode, moves):
     train, val, _ = evidence
-    given = LSTM(train)
+    given = LSTM().initialise(train)
     agent = SB3Agent(algorithm=algorithm, model=given, mode=mode, steps=50_000).fit(train, val.subset(slice(300)))
-    np.testing.assert_array_equal(given.gates, LSTM(train).gates)
+    np.testing.assert_array_equal(given.gates, LSTM().initialise(train).gates)
     assert (last_step_loss(agent.model_, val) < last_step_loss(given, val) - 0.01) == moves
 
 
-def test_a_frozen_model_has_not_seen_the_policys_series(ragged, monkeypatch):
-    seen = []
-    monkeypatch.setitem(emc_gym.models.MODELS, "spy", lambda train, val, seed: seen.append(train) or LSTM(train))
-    make_env = SB3Agent._make_env
-    monkeypatch.setattr(SB3Agent, "_make_env", lambda *given: seen.append(given[-1]) or make_env(*given))
-    SB3Agent(model="spy", mode="frozen", steps=1).fit(ragged, ragged)
-    for_policy = seen[1]
-    assert sorted([*seen[0].starts, *for_policy.starts]) == sorted(ragged.starts)
+def test_a_frozen_model_has_not_seen_the_policys_series(ragged):
+    train, val, _ = ragged.split()
+    agent = SB3Agent(mode="frozen", steps=1).fit(train, val)
+    for_model, for_policy = agent.model_series(train), agent.policy_series(train)
+    assert (agent.model_.has_seen(for_model), agent.model_.has_seen(for_policy)) == (True, False)
+    assert sorted([*for_model.starts, *for_policy.starts]) == sorted(train.starts)

@@ -4,7 +4,8 @@ import pickle
 import numpy as np
 import pytest
 
-from emc_gym import Dataset, load
+from emc_gym import Dataset, Series, load
+from emc_gym.data.splitting import folds
 
 X, Y = np.zeros((4, 3, 2)), np.zeros((4, 2))
 
@@ -146,3 +147,33 @@ def test_bad_files_are_named(tmp_path, write, message):
 def test_unknown_name_lists_the_known():
     with pytest.raises(FileNotFoundError, match="evidence, cascade, har"):
         load("evidenc")
+
+
+def test_nan_after_the_last_reading_is_padding_unless_the_lengths_are_known():
+    padded = np.array([[1, np.nan, 2, np.nan], [1, 2, 3, 4], [np.nan] * 4])[:, :, None]
+    for rectangle in (padded, list(padded), padded.tolist(), np.ma.masked_invalid(padded)):
+        assert Series(rectangle).lengths.tolist() == [3, 4, 1]
+    assert Series(padded, lengths=[4, 4, 4]).lengths.tolist() == [4, 4, 4]
+    assert Series([padded[0], padded[1, :2]]).lengths.tolist() == [4, 2]
+
+
+def test_the_layout_agrees_with_plain_lists(ragged):
+    part = ragged.subset([9, 3, 3, 40])
+    lists = [part.series(i)[:4] for i in range(4)]
+    np.testing.assert_array_equal(part.readings[part.rows(4)], np.concatenate(lists))
+    assert list(zip(*part.places(4), strict=True)) == [(i, t + 1) for i in range(4) for t in range(len(lists[i]))]
+    for t, running, x in part.walk(4):
+        assert sorted(running) == [i for i in range(4) if len(lists[i]) >= t]
+        np.testing.assert_array_equal(x, [lists[i][t - 1] for i in running])
+
+
+@pytest.mark.parametrize("n_groups", [2, 3, 5, 40])
+def test_folds_keep_groups_whole_and_none_is_empty(n_groups):
+    groups = np.random.default_rng(0).permutation(np.arange(200) % n_groups)
+    fold = folds(200, groups, 5, seed=0)
+    assert len(set(zip(groups, fold, strict=True))) == n_groups
+    assert np.bincount(fold).tolist() == pytest.approx([200 / min(n_groups, 5)] * min(n_groups, 5), abs=1)
+
+
+def test_an_ungrouped_split_leaves_no_groups_for_later_splits():
+    assert numbered(30, groups=np.arange(30) % 3).split(grouped=False).train.groups is None

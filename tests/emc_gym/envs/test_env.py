@@ -135,7 +135,9 @@ def test_smallest_shapes_and_empty_channels(steps, variables, labels, measured):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20, steps, variables))
     X[..., 0] *= 1 if measured else np.nan
-    env = gym.make("EMC-v0", dataset=Dataset(X, rng.random((20, labels)) < 0.5), render_mode="rgb_array")
+    env = gym.make(
+        "EMC-v0", dataset=Dataset(X, rng.random((20, labels)) < 0.5, lengths=[steps] * 20), render_mode="rgb_array"
+    )
     np.testing.assert_array_equal(play(env, 0, [9] * labels)[2]["steps"], steps)
     assert env.render().std() > 0
 

@@ -178,7 +178,7 @@ def test_a_subprocess_trains_the_same_weights(ragged):
 
 def test_native_envs_share_the_one_copy_of_the_data():
     data = Dataset(np.zeros((2000, 100, 40), np.float32), np.zeros((2000, 3)))
-    model = LSTM(data)
+    model = LSTM().initialise(data)
     tracemalloc.start()
     envs = gym.make_vec("EMC-v0", 1024, dataset=data, model=model)
     envs.reset()

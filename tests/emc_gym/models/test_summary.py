@@ -2,31 +2,33 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, StackingClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.multioutput import ClassifierChain
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
 
 from emc_gym import Dataset, load
-from emc_gym.models import Bayes, Paths, trained_model
-from emc_gym.models.blend import Blend
-from emc_gym.models.ensemble import Ensemble
-from emc_gym.models.fold_forest import cross_fit_forest
-from emc_gym.models.network import Disturbance, PoolingNetworks
-from emc_gym.models.network_training import cross_fit_networks
+from emc_gym.models import Bayes, fitted_model
 from emc_gym.models.paths import checkpoints
-from emc_gym.models.summary import Summary
+from emc_gym.models.summary.blend import Blend
+from emc_gym.models.summary.ensemble import Ensemble
+from emc_gym.models.summary.examples import Examples
+from emc_gym.models.summary.features import RunningFeatures
+from emc_gym.models.summary.fold_forest import cross_fit_forest
+from emc_gym.models.summary.network_training import cross_fit_networks
+from emc_gym.models.summary.networks import PoolingNetworks
 
 
 def at_end(model, data):
-    paths = Paths(model, data)
-    return paths.proba[paths.starts + paths.lengths - 1]
+    return model.paths(data).at(np.arange(len(data)), data.last_steps(model.horizon))
 
 
 def test_the_summary_equals_brute_force(ragged):
-    summary = Summary(ragged)
+    summary = RunningFeatures.fit(ragged)
     table = summary.at(ragged, np.arange(1, 8))
     for i in range(len(ragged)):
         for t in range(1, ragged.lengths[i] + 1):
@@ -48,11 +50,12 @@ def test_checkpoints_stay_few_and_dense_where_the_series_are():
 
 def test_the_forest_is_scikit_learns():
     train, val, test = load("evidence", n_series=200, length=4).split()
-    ours, theirs = (trained_model(model, train, val) for model in ("forest", ExtraTreesClassifier(100)))
-    np.testing.assert_allclose(Paths(ours, test).proba, Paths(theirs, test).proba, atol=1e-5)
+    ours, theirs = (fitted_model(model, train, val) for model in ("forest", ExtraTreesClassifier(100)))
+    np.testing.assert_allclose(ours.paths(test).proba, theirs.paths(test).proba, atol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:Features .* are constant", "ignore::RuntimeWarning:sklearn.feature_selection")
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -61,6 +64,8 @@ def test_the_forest_is_scikit_learns():
         LogisticRegression(class_weight={0: 1, 1: 5}),
         ClassifierChain(LogisticRegression()),
         MLPClassifier(8, max_iter=60, learning_rate_init=0.01),
+        StackingClassifier([("bayes", GaussianNB()), ("linear", LogisticRegression())], cv=2),
+        make_pipeline(SelectKBest(k=3), RandomForestClassifier(20, min_samples_leaf=20)),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
@@ -69,7 +74,7 @@ def test_any_classifier_becomes_a_calibrated_model(estimator):
     Y = data.Y.copy()
     Y[::3, 0] = np.nan
     train, val = Dataset(data.X, Y).divide([0.6])
-    model, fresh = trained_model(estimator, train, val), data.task.sample(4000, 1)
+    model, fresh = fitted_model(estimator, train, val), data.task.sample(4000, 1)
     proba = at_end(model, fresh)
     assert roc_auc_score(fresh.Y, proba) > roc_auc_score(fresh.Y, at_end(Bayes(data.task), fresh)) - 0.04
     for low in (0, 0.25, 0.5, 0.75):
@@ -89,16 +94,19 @@ def test_the_blend_recovers_known_weights():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(20_000, 1, 2, 2))
     truth = expit(scores[:, 0] @ [2, -0.5] + [1, -1])
-    blend = Blend(scores, np.full((20_000, 1), 0.5), rng.random(truth.shape) < truth, np.ones(2), np.array([1.0, -1]))
+    blend = Blend.fit(
+        scores, np.full((20_000, 1), 0.5), rng.random(truth.shape) < truth, np.ones(2), np.array([1.0, -1])
+    )
     np.testing.assert_allclose(blend(scores[:, 0], np.full(20_000, 0.5)), truth, atol=0.04)
 
 
 def test_networks_step_as_they_trained():
     rng = np.random.default_rng(0)
     table, fold = rng.normal(size=(12, 5, 4)).astype(np.float32), np.arange(12) % 3
-    Y, networks = (table[:, 0, :2] > 0).astype(np.float32), PoolingNetworks(np.concatenate(table), 2, 3, rng)
-    arguments = table, np.ones((12, 5), bool), Y, np.zeros(2), fold, Disturbance(0.1, 0.1, 0.1), rng
-    out_of_fold, memory = cross_fit_networks(networks, *arguments), np.zeros((12, networks.memory_size))
+    Y, networks = (table[:, 0, :2] > 0).astype(np.float32), PoolingNetworks.untrained(np.concatenate(table), 2, 3, rng)
+    examples = Examples(table, np.ones((12, 5), bool), Y, np.full(2, 0.5), fold)
+    networks, out_of_fold = cross_fit_networks(networks, examples, 0.1, rng)
+    memory = np.zeros((12, networks.memory_size))
     for k in range(5):
         stepped = networks.step(table[:, k], np.full((12, 1), k + 1), memory)
         np.testing.assert_allclose(stepped[fold, np.arange(12)], out_of_fold[:, k], atol=1e-4)
@@ -110,7 +118,7 @@ def test_unknown_labels_do_not_dilute_a_forest():
     Y, contrasts = np.where(rng.random((300, 1)) < 0.6, np.nan, table[:, 0, :1] > 0), []
     for labels in (Y, np.nan_to_num(Y, nan=0.5)):
         forest, _ = cross_fit_forest(
-            table, np.ones((300, 1), bool), labels, np.array([0.5]), np.arange(300) % 2, 300, rng
+            Examples(table, np.ones((300, 1), bool), labels, np.array([0.5]), np.arange(300) % 2), 300, rng
         )
         contrasts.append(np.ptp(expit(forest(np.float32([[-1, 0, 0, 0], [1, 0, 0, 0]])))))
     assert contrasts[0] > 1.8 * contrasts[1]
@@ -118,15 +126,15 @@ def test_unknown_labels_do_not_dilute_a_forest():
 
 def test_the_ensemble_is_honest_about_its_training_series_and_their_groups():
     rng = np.random.default_rng(0)
-    groups = np.arange(120) // 3
+    groups = np.arange(450) // 3
     # A group is easy to recognise, and its labels are noise.
     X, Y = (
-        rng.normal(size=(40, 1, 6))[groups] + 0.01 * rng.normal(size=(120, 3, 6)),
-        (rng.random((40, 4)) < 0.5)[groups],
+        rng.normal(size=(150, 1, 6))[groups] + 0.01 * rng.normal(size=(450, 3, 6)),
+        (rng.random((150, 4)) < 0.5)[groups],
     )
     data = Dataset(X, Y, groups=groups)
-    env = gym.make("EMC-v0", dataset=data, model=Ensemble(data), split="all")
-    replayed = [env.reset(options={"index": i})[0][:4] for i in range(120)]
+    env = gym.make("EMC-v0", dataset=data, model=Ensemble().fit(data), split="all")
+    replayed = [env.reset(options={"index": i})[0][:4] for i in range(450)]
     assert roc_auc_score(Y, replayed, average="micro") < 0.7
 
 
@@ -142,4 +150,4 @@ def test_the_ensemble_reads_gaps_and_rhythm_through_outliers_at_any_scale():
         return Dataset(X, Y)
 
     fresh = sample(500, 1)
-    assert (roc_auc_score(fresh.Y, at_end(Ensemble(sample(120, 0)), fresh), average=None) > 0.93).all()
+    assert (roc_auc_score(fresh.Y, at_end(Ensemble().fit(sample(120, 0)), fresh), average=None) > 0.93).all()
