@@ -1,14 +1,18 @@
 """An agent is a model, a policy and one dial."""
 
+import copy
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from emc_agents.policy import Observation, Policy
+from emc_agents.saving import files
 from emc_agents.tuning import Budget, CostGoal, LeastCost
 from emc_gym import Cost, Dataset, Decisions, Model, Series
 from emc_gym.cost import check_cost
@@ -158,8 +162,7 @@ class Agent(ABC):
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[np.ndarray, Any]:
         """The action for one observation or a batch, and the state to pass to the next call."""
-        if not hasattr(self, "model_"):
-            raise RuntimeError(f"This {type(self).__name__} is not fitted: call fit(train, val) first.")
+        self._require_fitted()
         observation = np.asarray(observation, np.float32)
         layout = self.layout
         if observation.ndim not in (1, 2) or observation.shape[-1] != layout.size:
@@ -174,6 +177,25 @@ class Agent(ABC):
             self._rng = self._rng or np.random.default_rng(self.seed)
             halt, state = self.policy_.sample(seen, state, self._rng)
         return halt.astype(np.int8).reshape(*observation.shape[:-1], self.model_.n_labels), state
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted agent and its model as one file of arrays and JSON, atomically."""
+        self._require_fitted()
+        stored = copy.copy(self)
+        stored.cost = self.cost.tabulated(self.model_.horizon)
+        files.save(stored, Path(path).expanduser())
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], modules: Iterable[type] = ()) -> "Agent":
+        """Read what any agent's `save` wrote. `modules` are the classes of your own torch modules."""
+        agent = files.load(Path(path).expanduser(), modules)
+        if not isinstance(agent, Agent) or not hasattr(agent, "model_"):
+            raise ValueError(f"{path} holds no fitted agent. A classifier's file opens with EarlyClassifier.load.")
+        return agent
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "model_"):
+            raise RuntimeError(f"This {type(self).__name__} is not fitted: call fit(train, val) first.")
 
     def check_loaded(self) -> None:
         """The parts must fit together: the model has to step, and the policy to answer at any time."""
@@ -193,6 +215,8 @@ class Agent(ABC):
 class OfflineAgent(Agent):
     """Decides whole series at once, so it can be scored but not deployed. It has no `policy_`."""
 
+    policy_: Any = field(init=False, repr=False, default=None)
+
     @abstractmethod
     def decide_all(self, problem: Problem) -> Decisions:
         """`evaluate` calls this in place of `predict`."""
@@ -201,6 +225,9 @@ class OfflineAgent(Agent):
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
     ) -> tuple[np.ndarray, Any]:
         raise ValueError(f"{self.limitation()}; only emc_gym.evaluate can score it.")
+
+    def check_loaded(self) -> None:
+        check_cost(self.cost, self.model_.n_labels)
 
     def limitation(self) -> str:
         what = "is a bound that reads the true labels" if self.is_bound else "decides whole series"

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from emc_gym.models.early_stopping import EarlyStopping
 from emc_gym.progress import Progress, no_progress
-from emc_gym.threads import one_thread
+from emc_gym.threads import one_thread, seeded
 
 _AVERAGING = 10
 
@@ -24,6 +24,7 @@ class Learner(nn.Module, ABC):
     """
 
     members = 1
+    seed = 0  # Of torch's generator, from which dropout draws.
 
     @abstractmethod
     def loss(self, batch: Any) -> Tensor:
@@ -32,6 +33,10 @@ class Learner(nn.Module, ABC):
     def decayed(self) -> list[nn.Parameter]:
         """The parameters that weight decay acts on."""
         return list(self.parameters())
+
+    def statistics(self) -> list[Tensor]:
+        """Buffers that training changes, such as batch normalisation's. They are averaged and kept with the weights."""
+        return []
 
 
 class Trainer:
@@ -57,7 +62,8 @@ class Trainer:
         self._max_gradient_norm = max_gradient_norm
         self._averaging = averaging
         self._parameters = [parameter for parameter in learner.parameters() if parameter.requires_grad]
-        self._average = [parameter.detach().clone() for parameter in self._parameters]
+        self._weights = [*self._parameters, *learner.statistics()]
+        self._average = [weights.detach().clone() for weights in self._weights]
         decayed = set(learner.decayed())
         groups = [
             {"params": [p for p in self._parameters if p in decayed], "weight_decay": weight_decay},
@@ -71,10 +77,12 @@ class Trainer:
         """Make an update for each batch, and return the mean loss."""
         self.learner.train()
         losses = []
-        for batch in batches:
-            loss = self.learner.loss(batch).sum()
-            self._descend(loss)
-            losses.append(loss.detach())
+        seed = np.random.SeedSequence([self.learner.seed, self.updates]).generate_state(1).item()
+        with seeded(seed, self._parameters[0].device):
+            for batch in batches:
+                loss = self.learner.loss(batch).sum()
+                self._descend(loss)
+                losses.append(loss.detach())
         return float(torch.stack(losses).mean())
 
     @one_thread()
@@ -117,17 +125,17 @@ class Trainer:
         for group in self._optimiser.param_groups:
             group["lr"] = self._learning_rate(self.updates)
         self._optimiser.step()
-        for average, parameter in zip(self._average, self._parameters, strict=True):
-            average.lerp_(parameter.detach(), self._averaging / (self.updates + self._averaging))
+        for average, weights in zip(self._average, self._weights, strict=True):
+            average.lerp_(weights.detach(), self._averaging / (self.updates + self._averaging))
         self.updates += 1
 
     def _set_weights(self, weights: list[Tensor]) -> None:
-        for parameter, values in zip(self._parameters, weights, strict=True):
-            parameter.data = values
+        for tensor, values in zip(self._weights, weights, strict=True):
+            tensor.data = values
 
     @contextmanager
     def _using(self, weights: list[Tensor]) -> Iterator[None]:
-        current = [parameter.data for parameter in self._parameters]
+        current = [tensor.data for tensor in self._weights]
         self._set_weights(weights)
         yield
         self._set_weights(current)

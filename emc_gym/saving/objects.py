@@ -2,7 +2,7 @@
 
 import dataclasses
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,12 +12,28 @@ from emc_gym.files import atomic
 from emc_gym.saving import archive
 from emc_gym.saving.archive import FORMAT_VERSION, Record
 from emc_gym.saving.fields import check_value, is_stored
+from emc_gym.saving.types import MODULES
 
 Types = Mapping[str, str]
 """For each stored name, the class as `"module:Class"`. A file can make no other class."""
 
 Migration = Mapping[str, Callable[..., Record]]
 """For each stored name of one format, a function from its fields, as keywords, to a record of the next format."""
+
+
+_OUR_MODULE = "module"
+_USERS_MODULE = "users-module"
+
+
+class MissingModuleError(ValueError):
+    """A file holds the weights of a user's torch module, whose class was not given."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+    def __str__(self) -> str:
+        return f"The file holds the weights of a torch module, {self.name}. Load it with modules=[{self.name}]."
 
 
 def save(root: object, path: Path, types: Types) -> None:
@@ -27,8 +43,9 @@ def save(root: object, path: Path, types: Types) -> None:
         archive.write(file, record)
 
 
-def load(path: Path, types: Types, migrations: Mapping[int, Migration]) -> Any:
-    """Read what `save` wrote. `migrations` has an entry for each earlier format."""
+def load(path: Path, types: Types, migrations: Mapping[int, Migration], modules: Iterable[type] = ()) -> Any:
+    """Read what `save` wrote. `migrations` has an entry for each earlier format, `modules` are users' own."""
+    by_name = {module.__name__: module for module in modules}
     with path.open("rb") as stream:
         try:
             with zipfile.ZipFile(stream) as file:
@@ -37,8 +54,8 @@ def load(path: Path, types: Types, migrations: Mapping[int, Migration]) -> Any:
                     root = archive.read_root(file, document)
                     for older in range(document["format"], FORMAT_VERSION):
                         root = _converted(root, partial(_migrated, migrations[older]), {})
-                    return _converted(root, partial(_built, types), {})
-        except ImportError:
+                    return _converted(root, partial(_built, types, by_name), {})
+        except (ImportError, MissingModuleError):
             raise
         except Exception as error:  # Damage can surface as any error of zipfile's, zlib's, json's or NumPy's.
             raise ValueError(f"{path} is not a model saved by emc-gym, or is damaged ({error}).") from None
@@ -66,16 +83,29 @@ def _to_records(value: Any, names: Mapping[str, str], done: dict[int, tuple[Any,
     """`done` holds each object beside its record, so that its id stays its own."""
     if id(value) in done:
         return done[id(value)][1]
+    if isinstance(value, type):
+        return _module_record(value)
     convert = partial(_to_records, names=names, done=done)
     # An object that cannot be stored itself may offer an equivalent one.
     stored = value.storable() if hasattr(type(value), "storable") else value
-    name = names.get(f"{type(stored).__module__}:{type(stored).__qualname__}")
+    name = names.get(_location(type(stored)))
     if name is None:
         return _each_item(stored, convert)
     fitted = all(hasattr(stored, field.name) for field in _stored_fields(stored, fitted=True))
     record = Record(name, {f.name: convert(getattr(stored, f.name)) for f in _stored_fields(stored, fitted)})
     done[id(value)] = value, record
     return record
+
+
+def _location(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"
+
+
+def _module_record(cls: type) -> Record:
+    for name, location in MODULES.items():
+        if location == _location(cls):
+            return Record(_OUR_MODULE, {"name": name})
+    return Record(_USERS_MODULE, {"name": cls.__name__})
 
 
 def _converted(value: Any, convert: Callable[[Record], Any], done: dict[Record, Any]) -> Any:
@@ -94,7 +124,13 @@ def _migrated(migration: Migration, record: Record) -> Record:
     return migration[record.type](**record.fields)
 
 
-def _built(types: Types, record: Record) -> Any:
+def _built(types: Types, modules: Mapping[str, type], record: Record) -> Any:
+    if record.type == _OUR_MODULE:
+        return resolve_name(MODULES[record.fields["name"]])
+    if record.type == _USERS_MODULE:
+        if record.fields["name"] not in modules:
+            raise MissingModuleError(record.fields["name"])
+        return modules[record.fields["name"]]
     if record.type not in types:
         raise ValueError(f"it holds the unknown type {record.type!r}")
     cls = resolve_name(types[record.type])

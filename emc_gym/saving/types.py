@@ -11,6 +11,8 @@ TYPES = {
     "bayes": "emc_gym.models.bayes:Bayes",
     "fingerprints": "emc_gym.models.fingerprints:Fingerprints",
     "lstm": f"{_RECURRENT}.lstm:LSTM",
+    "raw": f"{_RECURRENT}.raw:Raw",
+    "torch-model": f"{_RECURRENT}.torch_model:TorchModel",
     "scaler": f"{_RECURRENT}.scaling:Scaler",
     "training": f"{_RECURRENT}.settings:Training",
     "blend": f"{_SUMMARY}.blend:Blend",
@@ -25,4 +27,12 @@ TYPES = {
     "running-features": f"{_SUMMARY}.features:RunningFeatures",
     "scikit-learn": f"{_SUMMARY}.staged:SklearnModel",
     "trees": f"{_SUMMARY}.trees:Trees",
+}
+
+# Our own torch modules. A user's is stored by its class name alone, and must be given when the file is loaded.
+MODULES = {
+    "gru": f"{_RECURRENT}.modules:GRU",
+    "pooling": f"{_RECURRENT}.modules:Pooling",
+    "tcn": f"{_RECURRENT}.modules:TCN",
+    "transformer": f"{_RECURRENT}.modules:Transformer",
 }

@@ -49,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("model", type=Path, help="a file that train wrote")
     predict.add_argument("readings", nargs="+", help=f"{_FILES}; or - for standard input")
     predict.add_argument("--out", type=Path, metavar="FILE", help="a CSV file (default: standard output)")
+    predict.add_argument("--module", metavar="MODULE:CLASS", help="the torch module that train was given as --model")
     predict.add_argument("--ongoing", action="store_true", help="the series have not ended, so force no decision")
     add(predict, "reading, where it differs from the training files", SPELLING)
 
@@ -103,7 +104,7 @@ def _predict(options: argparse.Namespace) -> None:
 
     from emc_experiments.commands.predict import predict
 
-    predict(options.model, options.readings, given(options, SPELLING), options.ongoing, out)
+    predict(options.model, options.readings, given(options, SPELLING), options.ongoing, out, options.module)
 
 
 def _benchmark(options: argparse.Namespace) -> None:
@@ -115,7 +116,6 @@ def _benchmark(options: argparse.Namespace) -> None:
         options.parser.error(f"a {kind} sets its own {flag(own[0])}; leave out one or the other")
     if options.jobs and options.scheduler:
         options.parser.error("the cluster's workers take the place of --jobs; leave out one or the other")
-    sys.path.append(os.getcwd())  # For --agents my_module:MyAgent.
 
     from emc_experiments.benchmark import plan, running
 
@@ -158,6 +158,8 @@ def _message(error: Exception) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # For agents and models that are given as my_module:MyClass.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Users' names must survive a redirection on Windows.
         sys.stdout.reconfigure(encoding="utf-8")
     try:

@@ -64,7 +64,7 @@ FITTING: Options = {
     "max_accuracy_loss": {"type": float, "metavar": "SHARE", "help": "stop as early as certifiably loses no more"},
     "confidence": {"type": float, "help": "of that promise (default 0.9)"},
     "agent": {"help": "the stopping rule, such as threshold or rhc (default: auto)"},
-    "model": {"help": "for agents that take one: ensemble (default), forest or lstm"},
+    "model": {"help": "for agents that take one: ensemble (default), forest, lstm, gru, or my_module:Net"},
 }
 BENCHMARK: Options = {
     "dataset": {
@@ -75,7 +75,7 @@ BENCHMARK: Options = {
         "type": listed(str),
         "help": "default: fixed,threshold,threshold-per-label,rhc,ppo and, if known, optimal; or my_module:MyAgent",
     },
-    "model": {"type": listed(str), "help": "for agents that take one, such as lstm,ensemble (default: their own)"},
+    "model": {"type": listed(str), "help": "for agents that take one, such as lstm,my_module:Net (default: their own)"},
     "budget": {"type": listed(float), "help": "the mean earliness wanted, such as 0.2,0.4; replaces --delay"},
     "ungrouped": _FLAG | {"help": "let a group's series fall on both sides of the split"},
 }

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -190,9 +191,13 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         files.save(saved, Path(path).expanduser())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read what `save` wrote, in this or an earlier release. No code in the file is run."""
-        saved = files.load(Path(path).expanduser())
+    def load(cls, path: str | os.PathLike[str], modules: Iterable[type] = ()) -> Self:
+        """Read what `save` wrote, in this or an earlier release. No code in the file is run.
+
+        Args:
+            modules: The classes of your own torch modules, of which the file holds only the weights.
+        """
+        saved = files.load(Path(path).expanduser(), modules)
         if not isinstance(saved, SavedClassifier):
             raise ValueError(f"{path} holds a {type(saved).__name__}, not an EarlyClassifier.")
         classifier = cls(**{name: getattr(saved, name) for name in cls._get_param_names()})
@@ -266,7 +271,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"{agent.limitation()}; it cannot decide new series as they come.")
         if self.model is not None:
             if not agent.takes_model(self.model):
-                raise ValueError(f"{type(agent).__name__} brings its own model, so leave model out.")
+                raise ValueError(f"{type(agent).__name__} brings its own model, and cannot use {self.model!r}.")
             agent.model = self.model
         if self.budget is not None:
             agent.budget = self.budget

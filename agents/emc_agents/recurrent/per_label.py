@@ -65,7 +65,7 @@ class RuleOnBinaryModels(StackedAgent):
         for job in jobs:
             agent = job.agent
             step = agent.supervised_step(job.val, job.train.horizon)
-            key = agent.training, agent.hidden_size, agent.seed, step, job.train, job.val
+            key = agent.training, id(agent.model), agent.hidden_size, agent.seed, step, job.train, job.val
             if key not in shared:
                 shared[key] = [
                     Member(agent.new_model(train, reads_mask=False), train, val, agent.seed, agent.training, step)

@@ -1,5 +1,6 @@
 """The Recurrent Halting Chain, the reference agent."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -12,6 +13,7 @@ from emc_agents.recurrent.rhc_training import HaltingChain, Objective
 from emc_agents.recurrent.stacking import Job, Member, StackedAgent, network_of, train_members
 from emc_gym import Dataset
 from emc_gym.chains.layers import Subsets, label_subsets
+from emc_gym.models import LSTM
 from emc_gym.models.recurrent.base import RecurrentModel
 from emc_gym.progress import Progress
 from emc_gym.saving.fields import Finite
@@ -42,15 +44,29 @@ class RHC(StackedAgent):
         if self.lam and self.budget is not None:
             raise ValueError("lam and budget both set how early RHC halts; give one of them.")
         if self.head_subsets is not None:
+            if self.model is not None:
+                raise ValueError("head_subsets is for RHC's own LSTM. With a model, leave it out.")
             label_subsets(train.n_labels, self.head_subsets)
+
+    def template(self) -> RecurrentModel:
+        if self.head_subsets is None:
+            return super().template()
+        return LSTM(hidden_size=self.hidden_size, head_subsets=self.head_subsets)
+
+    def _starting_model(self, train: Dataset) -> RecurrentModel:
+        """Training goes on from a copy of a fitted model, and otherwise starts afresh."""
+        template = self.template()
+        if not template.is_fitted:
+            return self.new_model(train, self.reads_mask)
+        template.check_fits(train)
+        return copy.deepcopy(template)
 
     @classmethod
     def learn_together(cls, jobs: Sequence[Job[Self]], progress: Progress) -> None:
         members = []
         for job in jobs:
             agent = job.agent
-            subsets = () if agent.head_subsets is None else agent.head_subsets
-            model = agent.new_model(job.train, reads_mask=agent.reads_mask, head_subsets=subsets)
+            model = agent._starting_model(job.train)
             objective = Objective(agent.cost, agent.budget, agent.lam, agent.exploration_decay)
             members.append(ChainMember.of(agent, model, job.train, job.val, objective))
         train_chains(members, progress)

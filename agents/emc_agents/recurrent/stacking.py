@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -13,7 +13,7 @@ from emc_agents.base import Agent
 from emc_agents.policy import Policy
 from emc_gym import Dataset
 from emc_gym.envs import Problem
-from emc_gym.models import LSTM
+from emc_gym.models import LSTM, make_model
 from emc_gym.models.recurrent.base import RecurrentModel
 from emc_gym.models.recurrent.learner import SeriesLearner
 from emc_gym.models.recurrent.network import Network
@@ -23,18 +23,20 @@ from emc_gym.saving.fields import Count
 
 # Past this many hidden-state values in a batch, a stack outgrows the CPU's cache and gains no more.
 _CPU_STACK_VALUES = 750_000
+_HIDDEN_SIZE = 20
 
 
 @dataclass(kw_only=True, eq=False)
 class StackedAgent(Agent):
-    """An agent that brings its own small LSTMs; `fit_together` trains those of many agents at once.
+    """An agent that trains its model with its own loss; `fit_together` trains the LSTMs of many agents at once.
 
     Attributes:
+        model: A torch model, such as `"gru"` or `TorchModel(Net)`, in place of the paper's LSTM.
         hidden_size: The width of each LSTM.
         training: The optimiser's settings, and the device.
     """
 
-    hidden_size: Count = 20
+    hidden_size: Count = _HIDDEN_SIZE
     training: Training = field(default_factory=Training)
 
     fits_together: ClassVar[bool] = True
@@ -44,14 +46,38 @@ class StackedAgent(Agent):
     def learn_together(cls, jobs: Sequence["Job[Self]"], progress: Progress) -> None:
         """Set each agent's `model_` and `policy_`."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.training, dict):  # As a TOML file gives it.
+            self.training = Training(**self.training)
+
+    def takes_model(self, model: Any) -> bool:
+        return isinstance(make_model(model), RecurrentModel)
+
+    def needs_validation(self) -> bool:
+        return True
+
     def check(self, train: Dataset, val: Dataset | None = None) -> None:
         super().check(train, val)
-        if self.model is not None:
-            raise ValueError(f"{type(self).__name__} brings its own model, so leave model out.")
+        if self.model is None:
+            return
+        if not self.takes_model(self.model):
+            raise ValueError(
+                f"{type(self).__name__} trains its model by gradient, so it takes the LSTM or a torch module; "
+                f"got {self.model!r}."
+            )
+        if self.hidden_size != _HIDDEN_SIZE:
+            raise ValueError("hidden_size is that of the agent's own LSTM. With a model, set the model's instead.")
 
-    def new_model(self, train: Dataset, **settings: Any) -> RecurrentModel:
-        """With fresh weights."""
-        return LSTM(hidden_size=self.hidden_size, **settings).initialise(train, self.seed)
+    def template(self) -> RecurrentModel:
+        """The kind of model to train."""
+        model = LSTM(hidden_size=self.hidden_size) if self.model is None else make_model(self.model)
+        assert isinstance(model, RecurrentModel)
+        return model
+
+    def new_model(self, train: Dataset, reads_mask: bool) -> RecurrentModel:
+        """Like the `template`, with fresh weights."""
+        template = self.template()
+        return replace(template, reads_mask=reads_mask and template.reads_mask).initialise(train, self.seed)
 
     def fit_rule(self, rule: Policy, val: Dataset) -> None:
         """Make `rule` the policy, over the model as it is."""
@@ -150,6 +176,6 @@ def _stacks(members: Sequence[AnyMember]) -> list[list[AnyMember]]:
         count = 1
         if training.device == "cpu":
             values = len(group) * model.horizon * model.state_size * training.batch_size
-            count = min(len(group), ceil(values / _CPU_STACK_VALUES))
+            count = int(np.clip(ceil(values / _CPU_STACK_VALUES), 1, len(group)))
         stacks += [[group[i] for i in part] for part in np.array_split(np.arange(len(group)), count)]
     return stacks

@@ -45,7 +45,9 @@ class Record:
             at = checkpoints(data, horizon)
         last_steps = data.last_steps(horizon)
         proba = problem.paths.at(np.arange(len(data)), np.minimum(at[:, None], last_steps))
-        return cls(at, last_steps, proba, data.Y, units(len(data), data.groups), problem.cost, problem.model.calibrated)
+        unit = units(len(data), data.groups)
+        cost = problem.cost.tabulated(horizon)  # A function could not be saved.
+        return cls(at, last_steps, proba, data.Y, unit, cost, problem.model.calibrated)
 
     def check_loaded(self) -> None:
         require_shape(self.proba, len(self.checkpoints), *self.Y.shape)

@@ -1,5 +1,6 @@
 """Saves and loads anything made of emc-gym's own types."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ TYPES = types.TYPES | {
     "e-lstm": f"{_RECURRENT}.per_label:ELSTM",
     "earliest": f"{_RECURRENT}.per_label:Earliest",
     "fixed": f"{_RULES}.levels:Fixed",
+    "hindsight": f"{_RULES}.hindsight:Hindsight",
     "lstm-bd": f"{_RECURRENT}.per_label:LSTMBD",
     "lstm-cc": f"{_RECURRENT}.lstm_cc:LSTMCC",
     "optimal": f"{_RULES}.optimal:Optimal",
@@ -49,5 +51,5 @@ def save(root: object, path: Path) -> None:
     objects.save(root, path, TYPES)
 
 
-def load(path: Path) -> Any:
-    return objects.load(path, TYPES, {1: format1.MIGRATION})
+def load(path: Path, modules: Iterable[type] = ()) -> Any:
+    return objects.load(path, TYPES, {1: format1.MIGRATION}, modules)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -35,6 +35,15 @@ class RecurrentModel(LearntModel):
 
     scaler: Scaler = field(init=False, repr=False)
     trained: bool = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.pretraining, dict):  # As a TOML file gives it.
+            self.pretraining = replace(PRETRAINING, **self.pretraining)
+
+    @property
+    def n_inputs(self) -> int:
+        """The scaled readings and the mask."""
+        return self.scaler.width + (self.n_labels if self.reads_mask else 0)
 
     def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
         self.initialise(train, seed)

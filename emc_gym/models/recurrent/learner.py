@@ -26,6 +26,7 @@ class SeriesLearner(Learner):
         super().__init__()
         self.network = network
         self.members = len(seeds)
+        self.seed = seeds[0]
         self.rngs = [np.random.default_rng([seed, 1]) for seed in seeds]
 
     @abstractmethod
@@ -44,6 +45,9 @@ class SeriesLearner(Learner):
 
     def decayed(self) -> list[nn.Parameter]:
         return self.network.decayed()
+
+    def statistics(self) -> list[Tensor]:
+        return [buffer for buffer in self.network.buffers() if buffer.is_floating_point()]
 
     def extra_weights(self, member: int) -> dict[str, np.ndarray]:
         """Those that it trained beside the network's."""

@@ -44,6 +44,7 @@ class LSTM(RecurrentModel):
     head: Floats = field(init=False, repr=False)
 
     state_bound = 1.0
+    shows_readings = False  # Whether the state features are the scaled reading, not the hidden state.
 
     @property
     def state_size(self) -> int:  # type: ignore[override]
@@ -92,6 +93,7 @@ class LSTM(RecurrentModel):
             reads_mask=first.reads_mask,
             subsets=first.subsets,
             free_units=first.free_units,
+            shows_readings=first.shows_readings,
         )
 
     def stack_key(self) -> Hashable:
@@ -104,8 +106,7 @@ class LSTM(RecurrentModel):
 
     @property
     def _gates_shape(self) -> tuple[int, int]:
-        mask_width = self.n_labels if self.reads_mask else 0
-        return 4 * self.hidden_size, self.hidden_size + self.scaler.width + mask_width + 1
+        return 4 * self.hidden_size, self.hidden_size + self.n_inputs + 1
 
     @property
     def _head_shape(self) -> tuple[int, int]:

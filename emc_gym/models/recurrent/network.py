@@ -14,6 +14,11 @@ def as_array(values: Tensor) -> np.ndarray:
     return values.detach().cpu().numpy()
 
 
+def state_arrays(module: nn.Module) -> dict[str, np.ndarray]:
+    """A copy of its `state_dict`."""
+    return {name: as_array(values).copy() for name, values in module.state_dict().items()}
+
+
 class Network(nn.Module, ABC):
     """The weights of K independent models of one shape. Tensors are `[K, series, ...]`.
 

@@ -41,8 +41,11 @@ class LSTMStack(Network):
         reads_mask: bool,
         subsets: layers.Subsets,
         free_units: int,
+        shows_readings: bool,
     ) -> None:
-        super().__init__(scalers, n_labels, horizon, state_size=len(gates[0]) // 4)
+        self._hidden_size = len(gates[0]) // 4
+        super().__init__(scalers, n_labels, horizon, scalers[0].width if shows_readings else self._hidden_size)
+        self._shows_readings = shows_readings
         self.gates = stacked(gates)
         self.head = stacked(heads)
         self.supervised = layers.supervised_labels(n_labels, subsets)
@@ -53,12 +56,13 @@ class LSTMStack(Network):
     def forward(self, x: Tensor, halted: Tensor, state: Any) -> tuple[Tensor, Tensor, Any]:
         members, n_series, _ = x.shape
         if state is None:
-            blank = x.new_zeros(members, self.state_size, n_series)
+            blank = x.new_zeros(members, self._hidden_size, n_series)
             state = blank, blank, x.new_ones(members, 1, n_series)
         hidden, cell, one = state
         mask = [halted.mT] if self._reads_mask else []
         hidden, cell = lstm_step(self.gates, [hidden, x.mT, *mask, one], cell)
-        return hidden.mT, self.discriminate(hidden, one).mT, (hidden, cell, one)
+        features = x if self._shows_readings else hidden.mT
+        return features, self.discriminate(hidden, one).mT, (hidden, cell, one)
 
     def discriminate(self, hidden: Tensor, one: Tensor) -> Tensor:
         """Eq. 11 before its sigmoid: `[K, V, B]` to `[K, len(supervised), B]`. `one [K, 1, B]` meets the bias."""

@@ -71,7 +71,7 @@ class Cell:
     agent: str
     seeds: Sequence[int]
     variants: Sequence[dict[str, Any]] = field(default_factory=lambda: [{}])
-    model: str | None = None
+    model: str | dict[str, Any] | None = None
     cost: Cost = field(default_factory=Cost)
     grouped: bool = True
     tag: str = ""
@@ -79,20 +79,34 @@ class Cell:
     def __str__(self) -> str:
         variants = (f"{name}={value}" for variant in self.variants[:1] for name, value in variant.items())
         seeds = f"seed {', '.join(map(str, self.seeds))}"
-        return " ".join(filter(None, [self.dataset, self.agent, self.model, self.tag, *variants, seeds]))
+        return " ".join(filter(None, [self.dataset, self.agent, self.model_name, self.tag, *variants, seeds]))
+
+    @property
+    def model_name(self) -> str | None:
+        """With its settings, if it has any."""
+        if not isinstance(self.model, dict):
+            return self.model
+        settings = ", ".join(f"{name}={value}" for name, value in self.model.items() if name != "name")
+        return f"{self.model['name']} ({settings})" if settings else self.model["name"]
+
+    @property
+    def own_modules(self) -> list[str]:
+        """The user's modules from which the agent and the model are imported."""
+        model = self.model["name"] if isinstance(self.model, dict) else self.model
+        return [path.partition(":")[0] for path in (self.agent, model or "") if ":" in path]
 
     @cached_property
     def key(self) -> str:
-        """A hash of all that decides the result, the source of a user's own agent included."""
+        """A hash of all that decides the result, the source of a user's own agent and model included."""
         groups = None if self.data.groups is None else self.data.groups.tolist()
-        source = agent_file(self.agent)
+        sources = filter(None, map(source_file, self.own_modules))
         facts = {name: getattr(self, name) for name in ("dataset", "agent", "seeds", "variants", "model", "tag")}
         facts |= {
             "cost": asdict(self.cost),
             "grouped": self.grouped,
             "versions": versions(),
             "data": (self.data.fingerprint, groups, self.data.label_names),
-            "code": source and source.read_bytes(),
+            "code": [source.read_bytes() for source in sources],
         }
         return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:24]
 
@@ -110,8 +124,8 @@ class Cell:
         return members
 
     def shared_model(self) -> SharedModel | None:
-        (agent, split), *others = self.members()
-        if others or not isinstance(agent.model, str):
+        agent, split = self.members()[0]
+        if agent.fits_together or not isinstance(agent.model, str | dict):
             return None
         return SharedModel(agent.model, agent.model_series(split.train), split.val, agent.seed)
 
@@ -143,7 +157,7 @@ class Cell:
         return Row(
             dataset=self.dataset,
             agent=self.agent,
-            model=self.model or ("bayes" if isinstance(agent, Optimal) else "own"),
+            model=self.model_name or ("bayes" if isinstance(agent, Optimal) else "own"),
             tag=self.tag,
             budget=agent.budget,
             lam=getattr(agent, "lam", None),
@@ -164,9 +178,8 @@ class Cell:
         )
 
 
-def agent_file(name: str) -> Path | None:
-    """The source of an agent that is given by import path."""
-    source = inspect.getsourcefile(resolve_name(name.partition(":")[0])) if ":" in name else None
+def source_file(module: str) -> Path | None:
+    source = inspect.getsourcefile(resolve_name(module))
     return Path(source) if source else None
 
 

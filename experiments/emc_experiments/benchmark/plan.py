@@ -11,7 +11,7 @@ from emc_experiments.benchmark.cells import Cell, build_agent
 from emc_gym import Cost, Dataset, load
 from emc_gym.data.public import PUBLIC
 from emc_gym.data.tasks import TASKS
-from emc_gym.models.registry import check_model_name
+from emc_gym.models import make_model
 
 Run = dict[str, Any]  # The keys of `_KEYS`, and the `folder` that its paths are relative to.
 
@@ -78,7 +78,7 @@ def _completed(run: Run) -> Run:
         raise ValueError("costs and settings must be arrays of tables, such as [{miss = 4}].")
     for model in run["models"]:
         if model:
-            check_model_name(model)
+            make_model(model)
     seeds = run["seeds"] if isinstance(run["seeds"], list) else range(run["seeds"])
     if not seeds:
         raise ValueError("seeds must be at least 1.")

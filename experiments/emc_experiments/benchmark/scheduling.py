@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 
-from emc_experiments.benchmark.cells import Cell, agent_file
+from emc_experiments.benchmark.cells import Cell, source_file
 from emc_experiments.rows import Row
 
 _MODELS_PER_WORKER = 3  # In one wave. More would fill memory, and be lost in an interruption.
@@ -106,9 +106,9 @@ def _backend(cells: Sequence[Cell], jobs: int, scheduler: str | None) -> Iterato
         # Agents seed the global generators and cap the process's threads, so two cells must not share a process.
         if max(client.nthreads().values()) > 1:
             raise ValueError("Each Dask worker must have one thread. Start them with --nthreads 1 --nworkers CORES.")
-        for module in {cell.agent.partition(":")[0] for cell in cells if ":" in cell.agent}:
+        for module in {module for cell in cells for module in cell.own_modules}:
             # A lone file travels to the workers. A package, or anything installed, must be there already.
-            source = agent_file(f"{module}:")
+            source = source_file(module)
             if source and source.stem == module and not source.is_relative_to(sysconfig.get_path("purelib")):
                 client.upload_file(str(source))
         with parallel_config("dask", n_jobs=-1):

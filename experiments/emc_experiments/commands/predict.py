@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from io import BufferedIOBase
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, cast
 
 from emc_agents import EarlyClassifier
@@ -18,10 +19,24 @@ from emc_gym.data.tables.parsing import Parser, header_names
 from emc_gym.data.tables.text import read_pipe
 from emc_gym.data.tables.unlabelled import parser_for, read_series
 from emc_gym.files import atomic
+from emc_gym.saving.objects import MissingModuleError
 
 
-def predict(model: Path, sources: Sequence[str], reading: dict[str, Any], ongoing: bool, out: Path | None) -> None:
-    classifier = EarlyClassifier.load(model)
+def _load(model: Path, module: str | None) -> EarlyClassifier:
+    try:
+        modules = [] if module is None else [resolve_name(module)]
+    except AttributeError as error:
+        raise ValueError(f"Cannot import {module!r}: {error}.") from None
+    try:
+        return EarlyClassifier.load(model, modules)
+    except MissingModuleError as error:
+        raise ValueError(f"{model} holds the weights of a torch module. Give --module my_module:{error.name}") from None
+
+
+def predict(
+    model: Path, sources: Sequence[str], reading: dict[str, Any], ongoing: bool, out: Path | None, module: str | None
+) -> None:
+    classifier = _load(model, module)
     parser = parser_for(classifier.schema_, classifier.feature_names_, **reading)
     single = len(sources) == 1
     path = Path(sources[0])
