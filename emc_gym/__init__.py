@@ -1,5 +1,6 @@
 """Early multi-label classification of time series. Importing this package registers the envs."""
 
+from emc_gym import wrappers
 from emc_gym.cost import Cost
 from emc_gym.data import Dataset, Series, load
 from emc_gym.decisions import Decisions
@@ -8,7 +9,7 @@ from emc_gym.evaluation import Result, evaluate
 from emc_gym.models import Model
 from emc_gym.saving.format1 import register_pickled_names
 
-__all__ = ["Cost", "Dataset", "Decisions", "Model", "Result", "Series", "evaluate", "load"]
+__all__ = ["Cost", "Dataset", "Decisions", "Model", "Result", "Series", "evaluate", "load", "wrappers"]
 
 register_envs()
 register_pickled_names()

@@ -1,6 +1,6 @@
 """The one cost that drives rewards, stopping rules and scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from numbers import Real
@@ -37,6 +37,14 @@ class Cost:
             object.__setattr__(self, name, hashable)
         if not callable(self.delay) and not (isinstance(self.delay, Real) and 0 <= self.delay < np.inf):
             raise ValueError(f"delay must be a number of at least 0, or a function; got {self.delay!r}.")
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Cost":
+        """The inverse of `dataclasses.asdict`, which is how an env's spec writes a cost as JSON."""
+        arguments = dict(fields)
+        if isinstance(arguments.get("delay"), Mapping):
+            arguments["delay"] = DelayTable(tuple(arguments["delay"]["prices"]))
+        return cls(**arguments)
 
     def error_prices(self, n_labels: int) -> tuple[np.ndarray, np.ndarray]:
         """`miss` and `false_alarm`, each `[L]`."""

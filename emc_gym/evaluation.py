@@ -11,7 +11,9 @@ from emc_gym.decisions import Decisions
 from emc_gym.envs.env import EMCEnv
 from emc_gym.envs.playing import Predictor, play
 from emc_gym.envs.problem import Problem
-from emc_gym.envs.unwrapping import unwrap
+from emc_gym.envs.unwrapping import layers
+from emc_gym.envs.views import View, frozen_statistics, has_batched_form
+from emc_gym.envs.wrappers import PerLabel
 from emc_gym.models import Model
 
 
@@ -41,23 +43,30 @@ def evaluate(agent: Predictor, env: Any, *, deterministic: bool = True) -> Resul
         agent: Has SB3's `predict`, which is given batches of observations. If it carries a model
             (`agent.model_`), that one is used in place of the env's.
         env: An Env, VectorEnv or SB3 VecEnv of emc-gym, whose own episodes are left undisturbed.
-            A single env with wrappers that change observations or actions is played through them.
+            The agent sees it through `emc_gym.wrappers` and through normalisation, whose statistics stay
+            as they are. Other wrappers that change observations or actions need a single env, and are slower.
         deterministic: Passed to `predict`.
     """
-    problem, wrappers = unwrap(env)
+    found = layers(env)
+    problem = found.problem
     carried = getattr(agent, "model_", None)
     model = carried if isinstance(carried, Model) else problem.model
-    if not wrappers:
+    in_the_way = [name for name, each in zip(found.names, found.wrappers, strict=True) if not has_batched_form(each)]
+    if not in_the_way:
         problem = problem.deployed(model, getattr(agent, "action_format", problem.actions.format))
-        return score(play(agent, problem, deterministic), problem)
+        view = View(found, getattr(agent, "observation_space", None))
+        return score(play(view.around(agent), problem, deterministic), problem)
+    names = ", ".join(in_the_way)
     if not isinstance(env, gym.Env):
         raise ValueError(
-            f"evaluate cannot play a vector env through {', '.join(wrappers)}. "
+            f"evaluate cannot play a vector env through {names}. "
             "Pass a single env with the same wrappers, or apply them in the agent's predict."
         )
+    if any(isinstance(wrapper, PerLabel) for wrapper in found.wrappers):
+        raise ValueError(f"evaluate cannot play PerLabel together with {names}. Apply that in the agent's predict.")
     if model is not problem.model:
         raise ValueError(
-            f"The agent carries its own model, but the env under {', '.join(wrappers)} steps another. "
+            f"The agent carries its own model, but the env under {names} steps another. "
             "Make the env with model=agent.model_."
         )
     return score(_play_wrapped(agent, env, deterministic), problem)
@@ -92,7 +101,7 @@ def _play_wrapped(agent: Predictor, env: gym.Env, deterministic: bool) -> Decisi
     inner = env.unwrapped
     assert isinstance(inner, EMCEnv)
     parts = []
-    with inner.scoring() as simulation:
+    with inner.scoring() as simulation, frozen_statistics(env):
         for index in range(len(inner.dataset)):
             observation, _ = env.reset(options={"index": index})
             state = None

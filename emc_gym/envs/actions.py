@@ -23,7 +23,7 @@ class Actions:
         if action_format == "discrete" and n_labels > MAX_DISCRETE_LABELS:
             raise ValueError(
                 f"The discrete format needs 2**{n_labels} actions for {n_labels} labels, and takes at most "
-                f"{MAX_DISCRETE_LABELS} labels. Use the per-label view, PerLabelVecEnv."
+                f"{MAX_DISCRETE_LABELS} labels. Use the per-label view, in emc_gym.wrappers or as PerLabelVecEnv."
             )
         self.format = action_format
         self.n_labels = int(n_labels)

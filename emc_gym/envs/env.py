@@ -9,8 +9,11 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from emc_gym.envs import rendering
+from emc_gym.envs.cotraining import EpisodeTrainer
+from emc_gym.envs.infos import Info
 from emc_gym.envs.problem import Problem, ProblemView
 from emc_gym.envs.simulation import Simulation
+from emc_gym.models import Model
 
 
 class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
@@ -30,8 +33,8 @@ class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
 
     ## Episode end
     `terminated` once every label has halted. Open labels halt at the series' end or the model's
-    horizon. Never `truncated`. The last info adds `index`, `steps`, `proba` and `labels` (the truth,
-    −1 if unknown).
+    horizon. Never `truncated`. Every info has `index` and `label_rewards`. The last adds `steps`,
+    `proba` and `labels` (the truth, −1 if unknown).
 
     ## Arguments
     - `dataset`: a `Dataset`, or a name or path for `emc_gym.load`. Default `"evidence"`.
@@ -44,6 +47,7 @@ class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
     - `reward`: `"outcome"` (default, as above); `"shaped"`, which pays a waiting label what the next
       reading gains and moves every policy's return by the same amount; or `"risk"`, which is shaped and
       uses a calibrated model's expected error. Scores never depend on it.
+    - `co_train`: if True, the model keeps learning from the episodes as they end; see `EpisodeTrainer`.
     - `render_mode`: `"rgb_array"` or `"ansi"`.
 
     `reset` draws a series at random, or plays `options={"index": i}`, and reports `info["index"]`.
@@ -67,7 +71,8 @@ class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
         else:
             index = int(self.np_random.integers(len(self.problem.data)))
         self._simulation.start(index)
-        return self._simulation.runner.observation(), {"index": index}
+        info = Info(index=index, label_rewards=np.zeros(self.model.n_labels))
+        return self._simulation.runner.observation(), info
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         simulation = self._simulation
@@ -79,14 +84,29 @@ class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
         if not terminated:
             runner.read_next()
         reward, label_rewards = simulation.rewards()
-        info = {"label_rewards": label_rewards}
+        info = Info()
+        info["index"] = runner.index
+        info["label_rewards"] = label_rewards
         if terminated:
-            info |= simulation.outcome()
+            info.update(simulation.outcome())
+            if simulation.trainer is not None:
+                simulation.trainer.learn_from([info["index"]], [info["steps"]])
         return runner.observation(), float(reward), terminated, False, info
 
     def action_masks(self) -> np.ndarray:
         """For sb3-contrib's MaskablePPO; see `Actions.masks`."""
         return self._simulation.action_masks()
+
+    @property
+    def trainer(self) -> EpisodeTrainer | None:
+        """What trains the model under `co_train=True`."""
+        return self._simulation.trainer
+
+    def use_model(self, model: Model) -> None:
+        """Play `model`, which has the same layout, in place of the env's. A new model needs a `reset`."""
+        if model is not self.model:
+            self.problem = self.problem.with_model(model)
+            self._simulation = Simulation(self.problem, (), self._simulation.reward)
 
     @contextmanager
     def scoring(self) -> Iterator[Simulation]:

@@ -1,8 +1,12 @@
 """What one label's decision depends on, in a form that a network learns from quickly."""
 
+from typing import Any
+
 import numpy as np
+from gymnasium import spaces
 
 from emc_gym.envs.layout import Layout
+from emc_gym.envs.problem import Problem
 from emc_gym.logistic import margin
 
 N_LABEL_FEATURES = 4
@@ -39,3 +43,29 @@ def label_slots(observations: np.ndarray, layout: Layout, features: np.ndarray) 
     slots[..., which_label:-1] = np.eye(layout.n_labels)
     slots[..., -1] = observations[:, layout.halted]
     return slots
+
+
+def is_open(slots: Any) -> Any:
+    """Which slots, in an array or a tensor, have an open label. It holds for standardised slots too."""
+    return slots[..., -1] <= 0
+
+
+class Slots:
+    """Turns a problem's observations `[..., size]` into `[..., L, slot_size]`, as `label_slots` has them."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.layout = problem.layout
+        self._thresholds = problem.cost.thresholds(self.layout.n_labels)
+        self._bound = max(FEATURE_BOUND, problem.model.state_bound if self.layout.state_size else 0)
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        batch = np.atleast_2d(observations)
+        slots = label_slots(batch, self.layout, label_features(batch, self.layout, self._thresholds))
+        return slots if observations.ndim > 1 else slots[0]
+
+    def flat(self, observations: np.ndarray) -> np.ndarray:
+        """`[B · L, slot_size]`: row `i · L + l` is label `l` of series `i`."""
+        return self(observations).reshape(-1, slot_size(self.layout))
+
+    def space(self, *leading_shape: int) -> spaces.Box:
+        return spaces.Box(-self._bound, self._bound, (*leading_shape, slot_size(self.layout)))

@@ -1,6 +1,7 @@
 """What an env plays: series, a model and a cost."""
 
 import os
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +11,13 @@ from gymnasium import spaces
 from emc_gym.cost import Cost, check_cost
 from emc_gym.data import Dataset, Split, load
 from emc_gym.envs.actions import Actions
+from emc_gym.envs.cotraining import trainable
 from emc_gym.envs.layout import Layout
 from emc_gym.envs.playback import Playback, Replay
 from emc_gym.models import Model, Paths, fitted_model
 
 SPLITS = (*Split._fields, "all")
+_HELD_OUT = ("val", "test")
 
 
 class Problem:
@@ -23,19 +26,29 @@ class Problem:
     Args:
         honest: Replay the model's `honest_paths`, as is right for training and tuning a policy.
             Otherwise the model is as it will be deployed, as is right for scoring.
+        co_train: The model learns from the episodes, so nothing that it computed earlier is replayed.
     """
 
     def __init__(
-        self, data: Dataset, model: Model, cost: Cost, action_format: str = "multi-binary", honest: bool = False
+        self,
+        data: Dataset,
+        model: Model,
+        cost: Cost,
+        action_format: str = "multi-binary",
+        honest: bool = False,
+        co_train: bool = False,
     ) -> None:
         model.check_fits(data)
         # Prices that do not fit should fail here, not at the first step.
         check_cost(cost, model.n_labels)
         cost.delay_prices(model.horizon)
+        if co_train:
+            trainable(model)
         self.data = data
         self.model = model
         self.cost = cost
         self.honest = honest
+        self.co_train = co_train
         self.layout = Layout.of(model)
         self.actions = Actions(action_format, model.n_labels)
 
@@ -44,15 +57,25 @@ class Problem:
         cls,
         dataset: Dataset | str | os.PathLike[str] = "evidence",
         model: Model | str = "lstm",
-        cost: Cost | None = None,
+        cost: Cost | Mapping[str, Any] | None = None,
         split: str = "train",
         split_seed: int = 0,
         grouped: bool = True,
         action_format: str = "multi-binary",
+        co_train: bool = False,
     ) -> "Problem":
         """Resolve the arguments that `EMCEnv` documents."""
         if split not in SPLITS:
             raise ValueError(f"split must be one of {', '.join(SPLITS)}; got {split!r}.")
+        if not isinstance(co_train, bool | np.bool_):
+            raise TypeError(f"co_train must be True or False; got {co_train!r}.")
+        if co_train and split in _HELD_OUT:
+            raise ValueError(
+                f'co_train=True would train the model on the held-out split {split!r}. Co-train on split="train", '
+                "and give that env's model to this one with model=env.unwrapped.model."
+            )
+        if isinstance(cost, Mapping):
+            cost = Cost.from_dict(cost)
         if not isinstance(dataset, Dataset | str | os.PathLike) and not hasattr(dataset, "columns"):
             raise TypeError(
                 f"dataset must be a name, a path, a DataFrame or an emc_gym.Dataset(X, Y); got {type(dataset)}."
@@ -63,7 +86,7 @@ class Problem:
             model = fitted_model(model, parts.train, parts.val, split_seed)
             data = parts._asdict().get(split, data)
         honest = bool(model.out_of_fold(data).any())
-        return cls(data, model, Cost() if cost is None else cost, action_format, honest)
+        return cls(data, model, Cost() if cost is None else cost, action_format, honest, co_train)
 
     @cached_property
     def paths(self) -> Paths:
@@ -71,15 +94,23 @@ class Problem:
         return self.model.honest_paths(self.data) if self.honest else self.model.paths(self.data)
 
     def runner(self, batch_shape: tuple[int, ...]) -> Playback:
-        if self.model.replayable:
+        if self.model.replayable and not self.co_train:
             return Replay(self.model, self.cost, batch_shape, self.paths)
         return Playback(self.model, self.cost, batch_shape, self.data)
 
     def deployed(self, model: Model, action_format: str) -> "Problem":
         """The same series and cost for scoring `model`. If nothing changes, that is this one, with its paths."""
-        if model is self.model and action_format == self.actions.format and not self.honest:
+        if model is self.model and action_format == self.actions.format and not (self.honest or self.co_train):
             return self
         return Problem(self.data, model, self.cost, action_format)
+
+    def with_model(self, model: Model) -> "Problem":
+        """The same series, cost and spaces with another model."""
+        if self.co_train:
+            raise ValueError("An env with co_train=True keeps the model that it trains.")
+        if Layout.of(model) != self.layout:
+            raise ValueError(f"{model!r} gives observations of another shape than the env's own {self.model!r}.")
+        return self.deployed(model, self.actions.format)
 
     def observation_space(self) -> spaces.Box:
         low = np.zeros(self.layout.size, np.float32)

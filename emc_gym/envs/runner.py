@@ -67,6 +67,16 @@ class Runner:
             parts = [part.take(rows, axis=1) for part in parts]
         return np.concatenate(parts).T
 
+    def contiguous_observation(self) -> np.ndarray:
+        """A batch's `observation` in C order, which torch's `view` needs."""
+        episode = self.episode
+        width = len(self.output)
+        observation = np.empty((len(episode.t), width + len(episode.open) + 1), np.float32)
+        observation[:, :width] = self.output.T
+        observation[:, width:-1] = ~episode.open.T
+        observation[:, -1] = self._clock[episode.t]
+        return observation
+
     def act(self, halt: np.ndarray) -> np.ndarray:
         """Halt the labels in `halt [L, ...]`. Returns those that halted now."""
         return self.episode.halt(halt, self.output[self._proba_rows], self.decide)

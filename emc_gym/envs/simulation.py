@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from emc_gym.envs.cotraining import shared_trainer
 from emc_gym.envs.problem import Problem
 from emc_gym.envs.rewards import REWARDS, Rewards, RiskRewards
 from emc_gym.envs.runner import set_rows
@@ -26,6 +27,8 @@ class Simulation:
             )
         self.problem = problem
         self.runner = problem.runner(batch_shape)
+        self.reward = reward
+        self.trainer = shared_trainer(model, problem.data) if problem.co_train else None
         self.started = False
         kind = RiskRewards if reward == "risk" else Rewards
         self.reward_function = kind(problem.cost, model.n_labels, model.horizon)

@@ -4,13 +4,20 @@ from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
+from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from emc_gym.data.checks import whole_number
 from emc_gym.envs import rendering
+from emc_gym.envs.cotraining import EpisodeTrainer
+from emc_gym.envs.infos import masked
 from emc_gym.envs.problem import Problem, ProblemView
 from emc_gym.envs.simulation import Simulation
+from emc_gym.models import Model
+
+_ONE_FOR_EACH_ENV = ("action_masks", "render")
+_SINGLE_SPACES = {"observation_space": "single_observation_space", "action_space": "single_action_space"}
 
 
 class EMCVectorEnv(ProblemView, VectorEnv):
@@ -22,8 +29,9 @@ class EMCVectorEnv(ProblemView, VectorEnv):
     - `SAME_STEP`: the ending step starts a new series and reports `final_obs` and `final_info`.
     - `DISABLED`: restart finished rows with `reset(options={"reset_mask": terminated})`.
 
-    `options={"index": ...}` takes one series for all rows or one for each. One generator draws the
-    series of all rows, so a seed gives other series here than under `SyncVectorEnv`.
+    `options={"index": ...}` takes one series for all rows or one for each, where None draws one. One generator
+    draws the series of all rows, so a seed gives other series here than under `SyncVectorEnv`. With a list of
+    seeds, each seeded row begins with the series that it would there.
     """
 
     def __init__(
@@ -45,23 +53,21 @@ class EMCVectorEnv(ProblemView, VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._simulation = Simulation(self.problem, (self.num_envs,), reward)
+        self._all_rows = np.ones(self.num_envs, bool)
+
+    def __len__(self) -> int:
+        return self.num_envs
 
     def reset(
-        self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | list[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        if isinstance(seed, list | tuple):
-            seed = int(np.random.SeedSequence(seed).generate_state(1)[0])
-        super().reset(seed=seed)
         simulation = self._simulation
         shape = (self.num_envs,)
         options = options or {}
         mask = np.array(options.get("reset_mask", np.ones(shape, bool)))
         if mask.shape != shape or mask.dtype != bool:
             raise ValueError(f"reset_mask must be bool of shape {shape}; got {mask.dtype} {mask.shape}.")
-        if "index" in options:
-            index = self.problem.series_index(options["index"], shape)[mask]
-        else:
-            index = self._draw(np.count_nonzero(mask))
+        index = self._first_series(seed, options.get("index"), mask)
 
         if mask.all():
             simulation.start(index)
@@ -70,7 +76,8 @@ class EMCVectorEnv(ProblemView, VectorEnv):
             simulation.runner.read_rows(mask.nonzero()[0])
         else:
             raise ResetNeeded("Reset all envs once before resetting some of them with reset_mask.")
-        return simulation.runner.observation(), self._start_info(mask)
+        info = {"index": simulation.runner.index * mask, "label_rewards": np.zeros((*shape, self.model.n_labels))}
+        return simulation.runner.contiguous_observation(), masked(info, mask)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         simulation = self._simulation
@@ -90,7 +97,7 @@ class EMCVectorEnv(ProblemView, VectorEnv):
         ended = terminated.nonzero()[0]
         outcome = simulation.outcome(terminated) if len(ended) else {}
         same_step = mode is AutoresetMode.SAME_STEP
-        final_obs = self._final_obs(ended) if same_step else None
+        final_obs = self._final_obs(ended) if same_step and outcome else None
 
         restarting = terminated if same_step else was_done
         rows = restarting.nonzero()[0]
@@ -99,14 +106,48 @@ class EMCVectorEnv(ProblemView, VectorEnv):
         runner.read_next(finished=None if same_step else ended)
         rewards, label_rewards = simulation.rewards()
 
-        info = _masked({"label_rewards": label_rewards.T}, ~was_done)
+        if simulation.trainer is not None and outcome:
+            simulation.trainer.learn_from(outcome["index"][ended], outcome["steps"][ended])
+
+        info = masked({"index": runner.index.copy(), "label_rewards": label_rewards.T}, self._all_rows)
         if same_step and outcome:
             outcome["label_rewards"] = (label_rewards * terminated).T
-            outcome = {"final_obs": final_obs, "final_info": _masked(outcome, terminated)}
-        info |= _masked(outcome, terminated)
-        if len(rows):
-            info |= self._start_info(restarting | terminated)
-        return runner.observation(), rewards, terminated, np.zeros(self.num_envs, bool), info
+            info |= masked({"final_obs": final_obs, "final_info": masked(outcome, terminated)}, terminated)
+        elif outcome:
+            del outcome["index"]  # Every row has one already.
+            info |= masked(outcome, terminated)
+        return runner.contiguous_observation(), rewards, terminated, np.zeros(self.num_envs, bool), info
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """A method's result, or an attribute, for each env. The envs are one object, so a method runs once."""
+        if name in ("reset", "step"):
+            raise ValueError(f"These envs move together: call the vector env's own {name}().")
+        value = getattr(self, _SINGLE_SPACES.get(name, name))
+        if callable(value):
+            value = value(*args, **kwargs)
+        return tuple(value) if name in _ONE_FOR_EACH_ENV else (value,) * self.num_envs
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set one value for all envs. A list or a tuple must hold that value once for each."""
+        if not isinstance(values, list | tuple):
+            values = [values] * self.num_envs
+        if len(values) != self.num_envs or not all(np.array_equal(value, values[0]) for value in values):
+            raise ValueError(f"These {self.num_envs} envs are one object, so {name!r} needs the same value for each.")
+        setattr(self, _SINGLE_SPACES.get(name, name), values[0])
+
+    @property
+    def trainer(self) -> EpisodeTrainer | None:
+        """What trains the model under `co_train=True`."""
+        return self._simulation.trainer
+
+    def use_model(self, model: Model) -> None:
+        """Play `model`, which has the same layout, in place of the env's. A new model needs a `reset`."""
+        if model is not self.model:
+            self.problem = self.problem.with_model(model)
+            self._simulation = Simulation(self.problem, (self.num_envs,), self._simulation.reward)
 
     def action_masks(self) -> np.ndarray:
         """One row for each env; see `Actions.masks`."""
@@ -122,18 +163,37 @@ class EMCVectorEnv(ProblemView, VectorEnv):
     def _draw(self, count: Any) -> np.ndarray:
         return self.np_random.integers(len(self.problem.data), size=count)
 
-    def _start_info(self, mask: np.ndarray) -> dict[str, Any]:
-        return _masked({"index": self._simulation.runner.index * mask}, mask)
+    def _first_series(self, seed: int | list[int | None] | None, wanted: Any, mask: np.ndarray) -> np.ndarray:
+        """Seed the generator, and choose the series of the rows in `mask`."""
+        index = np.zeros(self.num_envs, np.int64)
+        is_given = np.not_equal(np.asarray(wanted, object), np.asarray(None))
+        if isinstance(seed, list | tuple):
+            index = self._seed_each(seed)
+        else:
+            super().reset(seed=seed)
+            if not is_given.all():
+                index[mask] = self._draw(np.count_nonzero(mask))
+        if wanted is not None:
+            if not is_given.all():
+                wanted = [0 if each is None else each for each in wanted]
+            chosen = self.problem.series_index(wanted, mask.shape)
+            index = np.where(is_given, chosen, index)
+        return index[mask]
+
+    def _seed_each(self, seeds: list[int | None]) -> np.ndarray:
+        """A series for each row, from its own seed if it has one. Together the seeds decide all later series."""
+        if len(seeds) != self.num_envs:
+            raise ValueError(f"A list of seeds needs one for each of the {self.num_envs} envs; got {len(seeds)}.")
+        index = self._draw(self.num_envs)
+        given = {row: int(seed) for row, seed in enumerate(seeds) if seed is not None}
+        for row, seed in given.items():
+            generator, _ = seeding.np_random(seed)
+            index[row] = generator.integers(len(self.problem.data))
+        if given:
+            super().reset(seed=int(np.random.SeedSequence(list(given.values())).generate_state(1)[0]))
+        return index
 
     def _final_obs(self, ended: np.ndarray) -> np.ndarray:
         final_obs = np.empty(self.num_envs, object)
         final_obs[ended] = np.fromiter(self._simulation.runner.observation(ended), object, len(ended))
         return final_obs
-
-
-def _masked(info: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:
-    """Add Gymnasium's `_key` entries, which say which rows have each key."""
-    masked = dict(info)
-    for key in info:
-        masked["_" + key] = mask.copy()
-    return masked

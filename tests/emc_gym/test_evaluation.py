@@ -1,7 +1,8 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor, VecNormalize
+from gymnasium.wrappers import NormalizeObservation
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
 
 from emc_agents import EMCVecEnv
 from emc_gym import Cost, Dataset, evaluate
@@ -37,11 +38,13 @@ def assert_same(decisions, expected, rows=slice(None)):
         lambda live: gym.wrappers.vector.RecordEpisodeStatistics(gym.make_vec("EMC-v0", 100, **live)),
         lambda live: gym.make_vec("EMC-v0", 2, vectorization_mode="sync", **live),
         lambda live: gym.make_vec("EMC-v0", 2, vectorization_mode="async", **live),
+        lambda live: EMCVecEnv("EMC-v0", 13, **live),
         lambda live: VecMonitor(EMCVecEnv("EMC-v0", 13, **live)),
         lambda live: DummyVecEnv([lambda: gym.make("EMC-v0", **live)]),
         lambda live: gym.Wrapper(gym.make("EMC-v0", **live)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The environment is already wrapped with a `Monitor`")
 def test_each_series_counts_once_in_any_env(live, lively, make):
     expected, env = evaluate(Confident(lively), gym.make("EMC-v0", **live)), make(live)
     result = evaluate(Confident(lively), env)
@@ -82,7 +85,8 @@ def test_wrappers_are_played_through_or_refused_never_skipped(live, lively):
     assert_same(evaluate(Confident(lively, sign=-1), negated(EMCEnv(**live))).decisions, expected)
     forked = gym.make_vec("EMC-v0", 1, vectorization_mode="async", wrappers=[negated], **live)
     for env, message in (
-        (VecNormalize(EMCVecEnv("EMC-v0", 2, **live)), "through VecNormalize"),
+        (VecFrameStack(EMCVecEnv("EMC-v0", 2, **live), 2), "through VecFrameStack"),
+        (DummyVecEnv([lambda: NormalizeObservation(EMCEnv(**live))] * 2), "through NormalizeObservation"),
         (forked, "through TransformObservation"),
         (gym.make("EMC-v0", max_episode_steps=1, **live), "labels still open"),
     ):
@@ -91,6 +95,41 @@ def test_wrappers_are_played_through_or_refused_never_skipped(live, lively):
         env.close()
     with pytest.raises(TypeError, match="emc-gym environment"):
         evaluate(Confident(lively), gym.make("CartPole-v1"))
+
+
+class Denormalising(Confident):
+    """Acts as `Confident` does only if its observations were normalised by exactly these statistics."""
+
+    def __init__(self, model, statistics):
+        super().__init__(model)
+        self.mean = statistics.mean.copy()
+        self.scale = np.sqrt(statistics.var + 1e-8)
+
+    def predict(self, observation, **arguments):
+        return super().predict(observation * self.scale + self.mean, **arguments)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda live: NormalizeObservation(EMCEnv(**live)),
+        lambda live: NormalizeObservation(gym.Wrapper(EMCEnv(**live))),
+        lambda live: gym.wrappers.vector.NormalizeObservation(gym.make_vec("EMC-v0", 4, **live)),
+        lambda live: VecNormalize(EMCVecEnv("EMC-v0", 4, **live), clip_obs=1e9),
+    ],
+)
+def test_normalisation_is_applied_and_learns_nothing(live, lively, make):
+    env = make(live)
+    for _ in range(50):
+        env.reset()
+    agent = Denormalising(lively, env.obs_rms)
+    count = env.obs_rms.count
+    expected = evaluate(Confident(lively), EMCEnv(**live)).decisions
+    for _ in range(2):
+        assert_same(evaluate(agent, env).decisions, expected)
+    assert env.obs_rms.count == count
+    env.reset()
+    assert env.obs_rms.count > count
 
 
 def test_the_result_names_labels_left_out_of_macro_auc(live, lively, ragged):

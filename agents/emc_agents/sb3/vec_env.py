@@ -1,19 +1,21 @@
 """The native vector env behind Stable-Baselines3's VecEnv interface."""
 
+import time
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from emc_gym.envs import EMCVectorEnv
+from emc_gym.envs import EMCVectorEnv, Problem
 from emc_gym.envs.problem import ProblemView
 
 
 class EMCVecEnv(ProblemView, VecEnv):
-    """`num_envs` episodes of an emc-gym env, batched natively, for SB3.
+    """`num_envs` episodes of an emc-gym env, batched natively, for SB3. It reports episodes as `Monitor` does.
 
     Args:
         env_id: Such as `"EMC-Evidence-v0"`.
@@ -24,17 +26,27 @@ class EMCVecEnv(ProblemView, VecEnv):
         batch = gym.make_vec(env_id, num_envs, autoreset_mode=AutoresetMode.SAME_STEP, **arguments)
         assert isinstance(batch, EMCVectorEnv)
         self.batch = batch
-        self.problem = batch.problem
-        super().__init__(*self._slots_and_spaces())
+        self._view = self._wrapped()
+        self._slots_per_series = self._view.num_envs // batch.num_envs
+        super().__init__(self._view.num_envs, self._view.single_observation_space, self._view.single_action_space)
+        self._returns = np.zeros(self.num_envs)
+        self._lengths = np.zeros(self.num_envs, int)
+        self._start_time = time.time()
 
-    def _slots_and_spaces(self) -> tuple[int, gym.Space[Any], gym.Space[Any]]:
-        return self.batch.num_envs, self.batch.single_observation_space, self.batch.single_action_space
+    @property
+    def problem(self) -> Problem:  # type: ignore[override]
+        return self.batch.problem
+
+    def _wrapped(self) -> VectorEnv:
+        """The vector env whose envs SB3 sees."""
+        return self.batch
 
     def reset(self) -> np.ndarray:
-        slots = self.num_envs // self.batch.num_envs
-        chosen = [options["index"] for options in self._options[::slots] if "index" in options]
-        observations, info = self.batch.reset(seed=self._seeds[0], options={"index": chosen} if chosen else None)
-        self.reset_infos = [{"index": index} for index in info["index"].repeat(slots).tolist()]
+        chosen = [(options or {}).get("index") for options in self._options[:: self._slots_per_series]]
+        observations, info = self._view.reset(seed=self._seeds[0], options={"index": chosen})
+        self.reset_infos = [self._reset_info(index) for index in info["index"].tolist()]
+        self._returns[:] = 0
+        self._lengths[:] = 0
         self._reset_seeds()
         self._reset_options()
         return observations
@@ -44,11 +56,33 @@ class EMCVecEnv(ProblemView, VecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         observations, rewards, dones, _, info = self.batch.step(self._actions)
-        infos = [{"label_rewards": row} for row in info["label_rewards"]]
+        series = info["index"].tolist()
+        infos = [
+            {"index": index, "label_rewards": row} for index, row in zip(series, info["label_rewards"], strict=True)
+        ]
         for row, outcome in self._outcomes(info, dones):
             infos[row].update(outcome, terminal_observation=info["final_obs"][row])
-            self.reset_infos[row] = {"index": int(info["index"][row])}
+            self.reset_infos[row] = self._reset_info(series[row])
+        self._record_episodes(rewards, 1, dones, infos)
         return observations, rewards.astype(np.float32), dones, infos
+
+    def _reset_info(self, index: int) -> dict[str, Any]:
+        return {"index": index, "label_rewards": np.zeros(self.batch.problem.actions.n_labels)}
+
+    def _record_episodes(
+        self, rewards: np.ndarray, steps: np.ndarray | int, dones: np.ndarray, infos: list[dict[str, Any]]
+    ) -> None:
+        """Add `Monitor`'s summary to the infos of the episodes that have ended."""
+        self._returns += rewards
+        self._lengths += steps
+        rows = dones.nonzero()[0]
+        returns = self._returns[rows].tolist()
+        lengths = self._lengths[rows].tolist()
+        elapsed = time.time() - self._start_time
+        for row, total, length in zip(rows.tolist(), returns, lengths, strict=True):
+            infos[row]["episode"] = {"r": total, "l": length, "t": elapsed}
+        self._returns[rows] = 0
+        self._lengths[rows] = 0
 
     @staticmethod
     def _outcomes(info: dict[str, Any], dones: np.ndarray) -> list[tuple[int, dict[str, Any]]]:
@@ -70,7 +104,8 @@ class EMCVecEnv(ProblemView, VecEnv):
         return list(self.batch.render())
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [getattr(self.batch, attr_name) for _ in self._get_indices(indices)]
+        owner = self if attr_name in ("observation_space", "action_space") else self.batch
+        return [getattr(owner, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if set(self._get_indices(indices)) != set(range(self.num_envs)):
@@ -80,12 +115,8 @@ class EMCVecEnv(ProblemView, VecEnv):
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
     ) -> list[Any]:
-        if method_name in ("reset", "step"):
-            raise ValueError(f"These envs move together: call the VecEnv's own {method_name}().")
-        result = getattr(self.batch, method_name)(*method_args, **method_kwargs)
-        per_env = method_name in ("action_masks", "render")
-        slots = self.num_envs // self.batch.num_envs
-        return [result[i // slots] if per_env else result for i in self._get_indices(indices)]
+        results = self.batch.call(method_name, *method_args, **method_kwargs)
+        return [results[i // self._slots_per_series] for i in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        return [wrapper_class is Monitor for _ in self._get_indices(indices)]

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss
 from stable_baselines3 import DQN, PPO
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecMonitor
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecCheckNan
 
 import emc_gym
 from emc_agents.sb3 import ALGORITHMS, CoTraining, EMCVecEnv, SB3Agent
@@ -22,7 +22,7 @@ def test_it_changes_the_model_and_lowers_its_loss(evidence, tmp_path):
     train, val, _ = evidence
     model = LSTM().initialise(train)
     before, callback = copy.deepcopy(model), CoTraining(learning_rate=1e-2)
-    env = VecMonitor(EMCVecEnv("EMC-v0", 128, dataset=train, split="all", model=model))
+    env = VecCheckNan(EMCVecEnv("EMC-v0", 128, dataset=train, split="all", model=model))
     ppo = PPO("MlpPolicy", env, n_steps=32, batch_size=1024, n_epochs=1, seed=0).learn(50_000, callback)
     assert callback.losses[-1] < callback.losses[0] - 0.05
     assert last_step_loss(model, val) < last_step_loss(before, val) - 0.1
@@ -66,12 +66,49 @@ def test_replay_holds_nothing_from_before_an_update(live):
     assert dqn.replay_buffer.dones[: dqn.replay_buffer.pos].sum() == callback.trainer.pending
 
 
+@pytest.mark.parametrize(
+    "make", [EMCVecEnv, lambda env_id, n, **arguments: make_vec_env(env_id, n, env_kwargs=arguments)]
+)
+def test_an_eval_callback_scores_the_current_weights(ragged, make):
+    arguments = {"dataset": ragged, "model": "lstm-untrained"}
+    env = make("EMC-v0", 16, **arguments)
+    model = env.get_attr("model")[0]
+    held_out = make("EMC-v0", 1, split="val", **arguments)
+    scored = []
+
+    class Recorder(BaseCallback):
+        def _on_step(self):
+            scored.append(held_out.get_attr("model")[0].gates.copy())
+            np.testing.assert_array_equal(scored[-1], model.gates)
+            return True
+
+    evaluation = EvalCallback(held_out, callback_after_eval=Recorder(), eval_freq=16, n_eval_episodes=2, verbose=0)
+    PPO("MlpPolicy", env, n_steps=16, n_epochs=1).learn(1000, [evaluation, CoTraining(min_episodes=1)])
+    assert not np.allclose(scored[0], scored[-1])
+
+    current = EMCVecEnv("EMC-v0", 1, dataset=ragged, split="val", model=model)
+    for each in (held_out, current):
+        each.set_options({"index": 2})
+    np.testing.assert_allclose(held_out.reset(), current.reset(), atol=1e-6)
+
+
+def test_sb3_needs_no_callback_on_an_env_that_co_trains(evidence):
+    train, val, _ = evidence
+    model = LSTM().initialise(train)
+    before = last_step_loss(model, val)
+    env = EMCVecEnv("EMC-v0", 128, dataset=train, split="all", model=model, co_train=True)
+    PPO("MlpPolicy", env, n_steps=32, batch_size=1024, n_epochs=1, seed=0).learn(50_000)
+    assert last_step_loss(model, val) < before - 0.1
+
+
 def test_what_cannot_be_co_trained_is_refused(live):
     def learn(env):
         PPO("MlpPolicy", env).learn(1, CoTraining())
 
     with pytest.raises(ValueError, match="needs an LSTM"):
         learn(gym.make("EMC-Evidence-v0"))
+    with pytest.raises(ValueError, match="trains its model itself"):
+        learn(EMCVecEnv("EMC-v0", 2, co_train=True, **live))
     spawned = SubprocVecEnv([lambda: gym.make("emc_gym:EMC-v0", **live)])
     with pytest.raises(ValueError, match="never see the updated weights"):
         learn(spawned)

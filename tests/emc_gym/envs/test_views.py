@@ -8,14 +8,16 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from stable_baselines3.common.env_checker import check_env as check_sb3_env
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from emc_agents import EMCVecEnv
-from emc_gym import Dataset, load
+from emc_gym import Cost, Dataset, load
 from emc_gym.envs import EMCEnv
 from emc_gym.models import LSTM, Bayes
 
@@ -78,6 +80,7 @@ def test_native_vector_env_agrees_with_sync(arguments, mode):
             info["label_rewards"] = info.get("label_rewards", 0) + info["final_info"]["label_rewards"]
             info["_label_rewards"] = np.ones(ROWS, bool)
         assert_close(ours, theirs)
+        assert torch.from_numpy(ours[0]).view(-1).shape == (ours[0].size,)
         return ours
 
     both(lambda envs: envs.reset(seed=0))
@@ -92,7 +95,7 @@ def test_native_vector_env_agrees_with_sync(arguments, mode):
 def test_native_vec_env_agrees_with_dummy(arguments):
     native = EMCVecEnv("EMC-v0", ROWS, **arguments)
     drawn, makers = scripted_envs(arguments)
-    dummy = DummyVecEnv(makers)
+    dummy = DummyVecEnv([lambda make=make: Monitor(make()) for make in makers])
     drawn[:] = [4, 1, 1, 0, 9]
     native.set_options([{"index": index} for index in drawn])
     assert_close(native.reset(), dummy.reset())
@@ -102,9 +105,66 @@ def test_native_vec_env_agrees_with_dummy(arguments):
         theirs = dummy.step(action)
         for info in ours[3]:
             info.setdefault("TimeLimit.truncated", False)
+        for info in (*ours[3], *theirs[3]):
+            if "episode" in info:
+                assert info["episode"].pop("t") >= 0
         assert_close(ours, theirs)
+        assert_close(native.reset_infos, dummy.reset_infos)
+        assert ours[0].flags.c_contiguous
         assert_close(native.env_method("action_masks"), dummy.env_method("action_masks"))
     assert not native.has_attr("no_such_thing")
+    assert native.env_is_wrapped(Monitor) == dummy.env_is_wrapped(Monitor)
+    for name in ("observation_space", "action_space"):
+        assert native.get_attr(name) == dummy.get_attr(name)
+
+
+def test_options_may_be_set_for_some_envs(live):
+    envs = EMCVecEnv("EMC-v0", 3, **live)
+    chosen = []
+    for _ in range(20):
+        envs.set_options([{}, {"index": 7}, {}])
+        envs.reset()
+        chosen.append([info["index"] for info in envs.reset_infos])
+    assert [len(set(column)) > 1 for column in zip(*chosen, strict=True)] == [True, False, True]
+    assert chosen[0][1] == 7
+
+
+def test_seeds_calls_and_attributes_are_as_in_sync(live):
+    native = gym.make_vec("EMC-v0", 2, **live)
+    sync = gym.make_vec("EMC-v0", 2, vectorization_mode="sync", **live)
+    assert len(native) == 2
+    first = np.array([native.reset(seed=[1, None])[1]["index"] for _ in range(2)])
+    np.testing.assert_array_equal(first[:, 0], sync.reset(seed=[1, None])[1]["index"][0])
+    assert len({native.reset(seed=[None, None])[1]["index"][0] for _ in range(20)}) > 1
+    assert_close(native.reset(seed=[3, 4]), sync.reset(seed=[3, 4]))
+    for envs in (native, sync):
+        envs.step(np.array([[1, 0, 0], [0, 0, 1]]))
+        envs.set_attr("note", "mine")
+        with pytest.raises(ValueError, match="seeds"):
+            envs.reset(seed=[1, 2, 3])
+    assert_close(native.call("action_masks"), sync.call("action_masks"))
+    for name in ("observation_space", "action_space", "layout", "note"):
+        assert native.get_attr(name) == sync.get_attr(name)
+    with pytest.raises(ValueError, match="same value for each"):
+        native.set_attr("note", ["one", "other"])
+
+
+def test_every_info_has_the_keys_of_the_first_and_only_the_last_has_more(live):
+    env = gym.make("EMC-v0", **live)
+    _, first = env.reset(seed=0)
+    assert set(first) == {"index", "label_rewards"}
+    np.testing.assert_array_equal(first["label_rewards"], [0, 0, 0])
+    terminated = False
+    while not terminated:
+        _, _, terminated, _, info = env.step([0, 0, 0])
+        assert info["index"] == first["index"]
+        assert set(info) - set(first) == ({"steps", "proba", "labels"} if terminated else set())
+
+
+@pytest.mark.parametrize("cost", [Cost(miss=4), Cost([1, 2, 3, 4, 5, 6], delay=1), Cost(delay=np.sqrt).tabulated(20)])
+def test_a_spec_with_a_cost_goes_through_json(cost):
+    spec = gym.make("EMC-Evidence-v0", cost=cost).spec
+    assert gym.make(EnvSpec.from_json(spec.to_json())).unwrapped.cost == cost
 
 
 def test_replayed_paths_equal_live_stepping():
