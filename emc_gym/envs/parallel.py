@@ -12,7 +12,7 @@ from emc_gym.envs.problem import ProblemView
 from emc_gym.envs.wrappers import label_action_space
 
 try:
-    from pettingzoo import ParallelEnv
+    from pettingzoo import ParallelEnv  # type: ignore[import-untyped]
 except ModuleNotFoundError as error:
     if error.name != "pettingzoo":
         raise

@@ -11,6 +11,7 @@ from emc_gym.envs.episode import Episode
 from emc_gym.models import Model
 
 _FEW_VALUES = 250
+_PADDING = 16  # Rows whose length is a power of two compete for the same cache lines, and transpose slowly.
 
 
 class Runner:
@@ -71,11 +72,12 @@ class Runner:
         """A batch's `observation` in C order, which torch's `view` needs."""
         episode = self.episode
         width = len(self.output)
-        observation = np.empty((len(episode.t), width + len(episode.open) + 1), np.float32)
-        observation[:, :width] = self.output.T
-        observation[:, width:-1] = ~episode.open.T
-        observation[:, -1] = self._clock[episode.t]
-        return observation
+        n_series = len(episode.t)
+        columns = np.empty((width + len(episode.open) + 1, n_series + _PADDING), np.float32)[:, :n_series]
+        columns[:width] = self.output
+        columns[width:-1] = ~episode.open
+        columns[-1] = self._clock.take(episode.t)
+        return columns.T.copy()
 
     def act(self, halt: np.ndarray) -> np.ndarray:
         """Halt the labels in `halt [L, ...]`. Returns those that halted now."""

@@ -1,6 +1,6 @@
 """The per-label features and the per-label view of a vector env."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -90,7 +90,7 @@ class VectorPerLabel(_SlotsWrapper):
         return self.env.num_envs * self.n_labels
 
     @property
-    def unwrapped(self) -> VectorEnv:
+    def unwrapped(self) -> Self:
         """Itself, since libraries such as TorchRL count the envs there. The env of whole series is `env`."""
         return self
 
