@@ -9,7 +9,8 @@ from gymnasium.vector.utils import batch_space
 
 from emc_gym.envs.infos import masked
 from emc_gym.envs.label_features import Slots, is_open
-from emc_gym.envs.problem import ProblemView
+from emc_gym.envs.problem import Problem, ProblemView
+from emc_gym.envs.unwrapping import unwrap
 from emc_gym.envs.wrappers import label_action_space, problem_under
 
 
@@ -20,7 +21,10 @@ class _SlotsWrapper(ProblemView, VectorWrapper):
         self.slots = Slots(problem)
         self.n_labels = problem.model.n_labels
         self.autoreset_mode = AutoresetMode(env.metadata["autoreset_mode"])
-        self.problem = problem
+
+    @property
+    def problem(self) -> Problem:  # type: ignore[override]
+        return unwrap(self.env)[0]
 
     def __len__(self) -> int:
         return self.num_envs
