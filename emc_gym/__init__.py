@@ -6,10 +6,10 @@ from emc_gym.data import Dataset, Series, load
 from emc_gym.decisions import Decisions
 from emc_gym.envs.registration import register_envs
 from emc_gym.evaluation import Result, evaluate
-from emc_gym.models import Model
+from emc_gym.models import Model, TorchModel
 from emc_gym.saving.format1 import register_pickled_names
 
-__all__ = ["Cost", "Dataset", "Decisions", "Model", "Result", "Series", "evaluate", "load", "wrappers"]
+__all__ = ["Cost", "Dataset", "Decisions", "Model", "Result", "Series", "TorchModel", "evaluate", "load", "wrappers"]
 
 register_envs()
 register_pickled_names()
