@@ -198,7 +198,7 @@ _AGENTS: dict[str, Callable[..., Record]] = {
     "agent:ELSTM": _agent("e-lstm", _STACKED, _threshold),
     "agent:Earliest": _agent("earliest", _STACKED, _earliest),
     "agent:LSTMCC": _agent("lstm-cc", _STACKED, _fixed),
-    "agent:SB3Agent": same("sb3"),
+    "agent:SB3Agent": same("sb3", reward=None),
     "agent:ExportedPolicy": _exported_policy,
 }
 MIGRATION = format1.MIGRATION | _AGENTS

@@ -29,6 +29,7 @@ from emc_agents.sb3.vec_env import EMCVecEnv
 from emc_gym import Cost, Dataset
 from emc_gym.data.checks import whole_number
 from emc_gym.envs import Problem
+from emc_gym.envs.rewards import REWARDS
 from emc_gym.envs.unwrapping import unwrap
 from emc_gym.models import make_model
 from emc_gym.models.recurrent.base import RecurrentModel
@@ -62,6 +63,8 @@ class SB3Agent(Agent):
             on-policy algorithm on an LSTM. `"frozen"` leaves the model alone; one that is not fitted then
             trains on 70% of the training series and the policy on the rest, where its confidence is honest.
             A cross-fitted model needs no such split.
+        reward: What the policy trains on: `"outcome"`, `"shaped"` or `"risk"`, as in the env. By default,
+            `"risk"` on a calibrated model and `"shaped"` on any other.
         steps: How many times a series advances in training. By default, the algorithm's own count.
         settings: Keyword arguments for the SB3 class, which replace the table's.
         policy_: Its `network` is the trained SB3 policy.
@@ -71,6 +74,7 @@ class SB3Agent(Agent):
     model: Any = "lstm"
     algorithm: str | type[BaseAlgorithm] | Algorithm = "ppo"
     mode: str | None = None
+    reward: str | None = None
     steps: Count | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 
@@ -106,6 +110,8 @@ class SB3Agent(Agent):
         self._row.load()
         if self.mode not in (None, *MODES):
             raise ValueError(f"mode must be one of {', '.join(MODES)}; got {self.mode!r}.")
+        if self.reward not in (None, *REWARDS):
+            raise ValueError(f"reward must be one of {', '.join(REWARDS)}; got {self.reward!r}.")
         if self.steps is not None:
             whole_number(self.steps, "steps")
 
@@ -158,6 +164,12 @@ class SB3Agent(Agent):
             return self.mode == "co-trained"
         return not self._off_policy and isinstance(make_model(self.model), RecurrentModel)
 
+    @property
+    def _reward(self) -> str:
+        if self.reward is not None:
+            return self.reward
+        return "risk" if self.model_.calibrated else "shaped"
+
     def _divided(self, train: Dataset) -> list[Dataset]:
         return train.divide([1 - _POLICY_SHARE], self.seed)
 
@@ -181,7 +193,7 @@ class SB3Agent(Agent):
             split="all",
             model=self.model_,
             cost=Cost(scale * miss, scale * false_alarm, self.cost.delay if self.budget is None else 1.0),
-            reward="risk" if self.model_.calibrated else "shaped",
+            reward=self._reward,
             action_format=self._row.action_format,
         )
         env.batch.scale_delay(scale)

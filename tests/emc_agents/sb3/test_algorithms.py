@@ -21,6 +21,7 @@ from emc_agents.sb3 import (
     start_patient,
 )
 from emc_experiments.benchmark.cells import against_the_optimum
+from emc_gym.envs.rewards import REWARDS
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -140,6 +141,32 @@ def test_a_users_class_and_settings_are_used(ragged):
     stock = SB3Agent(steps=1000, settings={"policy": "MlpPolicy"}).fit(ragged, ragged)
     assert not isinstance(stock.policy_.network, HaltingPolicy)
     assert SB3Agent(algorithm=DDPG, steps=1000).fit(ragged, ragged).policy_.network.critic.n_critics == 1
+
+
+@pytest.mark.parametrize(("reward", "paid"), [(None, "risk"), *((name, name) for name in REWARDS)])
+def test_the_policy_trains_on_the_chosen_reward(reward, paid, evidence):
+    train, val, _ = evidence
+    envs = []
+
+    class Mine(PPO):
+        def train(self):
+            envs.append(self.get_env())
+
+    SB3Agent(algorithm=Mine, model="bayes", reward=reward, steps=1).fit(train, val.subset(slice(50)))
+    expected = EMCVecEnv(num_envs=512, dataset=train, split="all", model="bayes", cost=envs[0].cost, reward=paid)
+    expected.batch.scale_delay(0.5)
+    halt_all = np.ones((512, train.n_labels))
+    rewards = []
+    for env in (envs[0], expected):
+        env.seed(0)
+        env.reset()
+        rewards.append(env.step(halt_all)[1])
+    np.testing.assert_allclose(*rewards)
+
+
+def test_an_unknown_reward_is_refused_before_training(ragged):
+    with pytest.raises(ValueError, match="reward must be one of outcome, shaped, risk; got 'dense'"):
+        SB3Agent(reward="dense").check(ragged)
 
 
 def test_tensorboard_shows_cost_earliness_and_the_supervised_loss(ragged, tmp_path):
