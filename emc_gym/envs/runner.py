@@ -140,7 +140,8 @@ class Runner:
             self._forget(finished)
         halted = ~self.episode.open
         features, proba, memory = self.model.step(x[self._to_batch], halted.T[self._to_batch], self.memory.T)
-        output = np.concatenate((features[self._from_batch].T, proba[self._from_batch].T), dtype=np.float32)
+        output = np.empty(self.output.shape, np.float32)  # What follows is fastest in C order, whatever the model's.
+        np.concatenate((features[self._from_batch].T, proba[self._from_batch].T), out=output)
         if finished is not None:
             set_rows(output, finished, self.output.take(finished, axis=1))
         self.output = output

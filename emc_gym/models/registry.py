@@ -24,7 +24,7 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "gru": (f"{_MODULES}:GRU", {}),
     "tcn": (f"{_MODULES}:TCN", {}),
     "transformer": (f"{_MODULES}:Transformer", {}),
-    "pooling": (f"{_MODULES}:Pooling", {}),
+    "wide-deep": (f"{_MODULES}:WideDeep", {}),
 }
 """For each name, a `Model` class or a torch module as `"module:Class"`, and its settings."""
 

@@ -32,7 +32,7 @@ TYPES = {
 # Our own torch modules. A user's is stored by its class name alone, and must be given when the file is loaded.
 MODULES = {
     "gru": f"{_RECURRENT}.modules:GRU",
-    "pooling": f"{_RECURRENT}.modules:Pooling",
+    "wide-deep": f"{_RECURRENT}.modules:WideDeep",
     "tcn": f"{_RECURRENT}.modules:TCN",
     "transformer": f"{_RECURRENT}.modules:Transformer",
 }

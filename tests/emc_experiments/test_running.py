@@ -227,3 +227,62 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_results(folder, tmp_path
     assert [row["scores"] for row in rows_in(folder / "cluster")] == [
         row["scores"] for row in rows_in(folder / "serial")
     ]
+
+
+NET = """
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self, n_inputs, n_labels, width=3):
+        super().__init__()
+        self.cell, self.head = torch.nn.GRUCell(n_inputs, width), torch.nn.Linear(width, n_labels)
+    def forward(self, x, state):
+        hidden = self.cell(x, state)
+        return hidden, self.head(hidden), hidden
+"""
+SWEEP = """
+datasets = ["data.npz"]
+[[run]]
+agents = ["threshold"]
+models = [
+    "my_net:Net",
+    { name = "my_net:Net", width = 5 },
+    { name = "lstm", hidden_size = 4, pretraining = { epochs = 2 } },
+]
+[[run]]
+agents = ["rhc"]
+models = ["my_net:Net"]
+settings = [{ training = { epochs = 2 } }]
+[[run]]
+agents = ["ppo"]
+models = ["gru"]
+settings = [{ reward = "outcome", steps = 20000 }, { reward = "shaped", steps = 20000 }]
+"""
+
+
+@pytest.fixture
+def my_net(folder):
+    (folder / "my_net.py").write_text(NET)
+    yield folder / "my_net.py"
+    sys.modules.pop("my_net", None)
+
+
+def test_a_plan_sweeps_modules_and_their_settings(folder, my_net, capsys):
+    (folder / "plan.toml").write_text(SWEEP)
+    assert main(["benchmark", "--config", "plan.toml", "--out", "out"]) == 0
+    rows = rows_in(folder / "out")
+    assert [row["model"] for row in rows[:2]] == ["my_net:Net", "my_net:Net (width=5)"]
+    assert len({row["scores"]["micro_auc"] for row in rows}) == 6
+
+    my_net.write_text(NET + "# Changed.")
+    capsys.readouterr()
+    assert main(["benchmark", "--config", "plan.toml", "--out", "out"]) == 0
+    assert "3 of 6 cells are already" in capsys.readouterr().err
+
+
+def test_train_and_predict_take_a_module_by_its_path(folder, my_net, capsys):
+    assert main(["train", "data.npz", "--agent", "threshold", "--model", "my_net:Net", "--out", "model.emc"]) == 0
+    assert main(["predict", "model.emc", "data.npz"]) == 1
+    assert "--module my_module:Net" in capsys.readouterr().err
+    assert main(["predict", "model.emc", "data.npz", "--module", "my_net:Net"]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 1 + 60 * 3

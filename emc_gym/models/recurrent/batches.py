@@ -76,6 +76,8 @@ class Loader:
     def parts(self, index: np.ndarray) -> list[Batch]:
         """One batch; or two, if some of the series are far longer than most."""
         lengths = self._series.lengths[self._first_series + index]
+        if lengths.max() <= _FAR_LONGER * _SHORT:
+            return [self.batch(index)]
         usual = np.maximum(np.median(lengths, axis=1, keepdims=True), _SHORT)
         n_longer = (lengths > _FAR_LONGER * usual).sum(1).max()
         if n_longer == 0:

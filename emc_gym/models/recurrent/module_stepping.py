@@ -46,7 +46,10 @@ class ModuleStepper:
         self.module = module.eval()
         self._n_inputs = n_inputs
         self._n_labels = n_labels
-        module.load_state_dict(_tensors(weights))
+        try:
+            module.load_state_dict(_tensors(weights))
+        except RuntimeError as error:
+            raise ValueError(f"The stored weights do not fit the module {type(module).__name__}: {error}") from None
         features, state = self._check()
         self.n_features = features.shape[1]
         self._blank = None if state is None else torch.zeros_like(state[:1])
@@ -116,7 +119,8 @@ class ModuleStepper:
             logits_of_first.append(logits[0])
         if len(shapes) > 1:
             raise self._error("returns features or a state whose shape changes from step to step, or with the batch")
-        if not torch.allclose(*logits_of_first, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True):
+        in_small, in_large = logits_of_first
+        if not torch.allclose(in_small, in_large, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True):
             raise self._error("gives a series other logits in another batch, even in evaluation mode")
         return features, state
 

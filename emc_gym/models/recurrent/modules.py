@@ -1,4 +1,4 @@
-"""The modules behind the models `gru`, `tcn`, `transformer` and `pooling`. Copy one to start your own.
+"""The modules behind the models `gru`, `tcn`, `transformer` and `wide-deep`. Copy one for your own.
 
 Each reads one step at a time, so it cannot see the future, and keeps a state of a fixed size.
 """
@@ -82,3 +82,77 @@ class Transformer(nn.Module):
         hidden = hidden + self.feed_forward(hidden)
         # Attention averages, so the head is told how much it has averaged over.
         return hidden, self.head(torch.cat((hidden, filled.mean(1)), dim=1)), state
+
+
+class WideDeep(nn.Module):
+    """Random trees with learnt leaves beside a small network (after Cheng et al., 2016), both pooled over the steps.
+
+    The trees tell apart readings that differ only slightly, which a network smooths over. The network learns what
+    the trees cannot: oblique boundaries, and how evidence adds up.
+    """
+
+    _LEAF_GAIN = 40.0  # A leaf is one of hundreds in a mean, and only a few series reach it.
+    _NETWORK_GAIN = 0.15  # Left at 1, the network overfits before the leaves have learnt.
+    _INPUT_NOISE = 0.3
+
+    def __init__(self, n_inputs: int, n_labels: int, hidden_size: int = 32, trees: int = 300, depth: int = 8) -> None:
+        super().__init__()
+        self.sizes = [n_labels, hidden_size, hidden_size, 1]
+        self.trees = RandomTrees(n_labels, trees, depth)
+        self.encode = nn.Sequential(
+            nn.Dropout(0.1),
+            nn.Linear(n_inputs, hidden_size),
+            nn.ReLU(),
+            nn.Linear(hidden_size, hidden_size),
+            nn.ReLU(),
+        )
+        self.decode = nn.Sequential(nn.Dropout(0.2), nn.Linear(3 * hidden_size + 1, hidden_size), nn.ReLU())
+        self.head = nn.Linear(hidden_size, n_labels)
+
+    def forward(self, x: Tensor, state: Tensor | None) -> Outputs:
+        if state is None:
+            state = x.new_zeros(len(x), sum(self.sizes))
+        votes, total, peak, steps = state.split(self.sizes, dim=1)
+        code = self.encode(x + self._INPUT_NOISE * torch.randn_like(x) if self.training else x)
+        votes = votes + self.trees(x)
+        total = total + code
+        peak = torch.maximum(peak, code)
+        steps = steps + 1
+
+        hidden = self.decode(torch.cat((code, total / (2 * steps.sqrt()), peak, 1 / steps), dim=1))
+        logits = self._LEAF_GAIN * votes / steps + self._NETWORK_GAIN * self.head(hidden)
+        return hidden, logits, torch.cat((votes, total, peak, steps), dim=1)
+
+
+class RandomTrees(nn.Module):
+    """The mean leaf of oblivious trees, which ask one question at each level: is this input above that threshold?
+
+    Only the leaves learn. The questions are drawn from the first training batch, so that they lie where the data does.
+    """
+
+    variables: Tensor
+    thresholds: Tensor
+    has_questions: Tensor
+
+    def __init__(self, n_outputs: int, trees: int, depth: int) -> None:
+        super().__init__()
+        self.register_buffer("variables", torch.zeros(trees, depth, dtype=torch.long))
+        self.register_buffer("thresholds", torch.zeros(trees, depth))
+        self.register_buffer("has_questions", torch.tensor(False))
+        self.leaves = nn.EmbeddingBag.from_pretrained(torch.zeros(trees * 2**depth, n_outputs), freeze=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training and not self.has_questions:
+            self._draw_questions(x.detach())
+        trees, depth = self.variables.shape
+        answers = x.index_select(1, self.variables.flatten()).view(-1, trees, depth) > self.thresholds
+        leaf = answers.float() @ 2.0 ** torch.arange(depth, device=x.device)
+        return self.leaves(leaf.long() + 2**depth * torch.arange(trees, device=x.device))
+
+    def _draw_questions(self, x: Tensor) -> None:
+        """About the inputs that vary, if any do. At a first step that leaves out the halted mask."""
+        varies = (x != x[0]).any(dim=0)
+        chance = varies.float() if varies.any() else torch.ones_like(x[0])
+        self.variables.view(-1).copy_(chance.multinomial(self.variables.numel(), replacement=True))
+        self.thresholds.copy_(x[torch.randint_like(self.variables, len(x)), self.variables])
+        self.has_questions.fill_(True)

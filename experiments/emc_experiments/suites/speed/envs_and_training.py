@@ -8,18 +8,20 @@ import gymnasium as gym
 
 from emc_agents import RHC, SB3Agent, Training
 from emc_experiments.suites.speed.calls import CELL, bare_cell, random_data, stepper, stock_ppo
+from emc_experiments.suites.speed.plain_module import bare_step, fit_by_hand
 from emc_experiments.suites.speed.plain_rhc import fit_plain
 from emc_experiments.suites.speed.workload import Workload
 from emc_experiments.suites.timing import Comparison, comparison_table
 from emc_gym import Cost, load
-from emc_gym.models import LSTM
+from emc_gym.models import LSTM, TorchModel
+from emc_gym.models.recurrent.modules import GRU
 
 _ENV_COUNTS = (16, 1024)
 _PUSH_RIGHT_RATE = 0.5  # Of CartPole's random actions.
 
 
 def report(workload: Workload) -> str:
-    return comparison_table([*_stepping(workload), _rhc(workload), _ppo(workload)])
+    return comparison_table([*_stepping(workload), *_torch_model(workload), _rhc(workload), _ppo(workload)])
 
 
 def _stepping(workload: Workload) -> Iterator[Comparison]:
@@ -41,6 +43,21 @@ def _stepping(workload: Workload) -> Iterator[Comparison]:
         ours = stepper(gym.make_vec("EMC-Evidence-v0", count))
         theirs = stepper(gym.make_vec("CartPole-v1", count), _PUSH_RIGHT_RATE)
         yield Comparison(f"VectorEnv of {count}, replayed", "CartPole's vector env", *workload.timer(ours, theirs))
+
+
+def _torch_model(workload: Workload) -> Iterator[Comparison]:
+    data = random_data(workload.shape)
+    model = TorchModel(GRU).initialise(data)
+    for count in _ENV_COUNTS:
+        ours = stepper(gym.make_vec("EMC-v0", count, dataset=data, model=model))
+        seconds = workload.timer(ours, bare_step(model, count))
+        yield Comparison(f"VectorEnv of {count}, `gru`", "the bare module", *seconds)
+
+    train, val, _ = data.split()
+    training = Training(epochs=workload.epochs, patience=workload.epochs)
+    pretrain = partial(TorchModel(GRU, pretraining=training).fit, train, val)
+    seconds = workload.timer(pretrain, partial(fit_by_hand, GRU, train, val, training), rounds=3)
+    yield Comparison(f"`gru`, {workload.epochs} epochs", "a plain torch loop", *seconds)
 
 
 def _rhc(workload: Workload) -> Comparison:
