@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST := $(VENV)/oldest
+EXAMPLES_VENV ?= $(VENV)/examples
 SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 PYTEST := -m pytest -q -n auto --maxprocesses 4
 
@@ -9,7 +10,7 @@ PYTEST := -m pytest -q -n auto --maxprocesses 4
 QUICK_TESTS := tests/emc_gym/chains tests/emc_gym/data tests/emc_gym/envs tests/emc_agents/estimator \
 	tests/emc_experiments/test_report.py tests/released -k "not (released and skops)"
 
-.PHONY: run test test-oldest lint
+.PHONY: run test test-oldest examples lint
 
 run: $(VENV)/installed
 	$(BIN)/emc-gym benchmark
@@ -23,6 +24,10 @@ test-oldest: $(OLDEST)/installed
 	OMP_NUM_THREADS=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(OLDEST)/bin/python $(PYTEST) -p xdist \
 		-W ignore::pyparsing.PyparsingDeprecationWarning $(QUICK_TESTS)
 
+# The empty -m brings back the tests that pyproject.toml leaves out.
+examples: $(EXAMPLES_VENV)/installed
+	OMP_NUM_THREADS=1 $(EXAMPLES_VENV)/bin/python -m pytest -q -m "" tests/test_examples.py
+
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -35,12 +40,23 @@ $(VENV)/installed: pyproject.toml
 	$(BIN)/pip install -q -e ".[dev]"
 	touch $@
 
-# Every dependency at its lower bound. A .pth file puts the main environment behind this one, so that pip installs
+# A new environment in the target's folder. A .pth file puts the main environment behind it, so that pip installs
 # only what differs, and torch is not installed twice.
+define LAYERED_VENV
+$(BIN)/python -m venv --clear --without-pip $(@D)
+echo "import site; site.addsitedir(r'$$($(BIN)/python $(SITE_PACKAGES))')" \
+	> "$$($(@D)/bin/python $(SITE_PACKAGES))/main.pth"
+endef
+
+# Every dependency at its lower bound.
 $(OLDEST)/installed: $(VENV)/installed .ci/lower_bounds.py
-	$(BIN)/python -m venv --clear --without-pip $(OLDEST)
-	echo "import site; site.addsitedir(r'$$($(BIN)/python $(SITE_PACKAGES))')" \
-		> "$$($(OLDEST)/bin/python $(SITE_PACKAGES))/main.pth"
+	$(LAYERED_VENV)
 	$(BIN)/python .ci/lower_bounds.py > $(OLDEST)/requirements.txt
 	$(OLDEST)/bin/python -m pip install -q --no-warn-conflicts --only-binary :all: -r $(OLDEST)/requirements.txt
+	touch $@
+
+# The examples' libraries stay out of the main environment, since Tianshou needs pandas below 3.
+$(EXAMPLES_VENV)/installed: $(VENV)/installed
+	$(LAYERED_VENV)
+	$(EXAMPLES_VENV)/bin/python -m pip install -q -e ".[examples]"
 	touch $@
