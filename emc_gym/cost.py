@@ -1,6 +1,7 @@
 """The one cost that drives rewards, stopping rules and scores."""
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from numbers import Real
@@ -10,33 +11,55 @@ import numpy as np
 
 from emc_gym.saving.fields import Finite
 
+LOSSES = ("hamming", "subset")
+
 
 @dataclass(frozen=True)
 class Cost:
-    """A label costs `miss` or `false_alarm` if it is wrong, plus `delay · τ / horizon`.
+    """A label costs `miss` or `false_alarm` if it is wrong, plus `delay · τ / horizon`. A series costs their mean.
 
     Args:
         miss: The price of deciding 0 when the truth is 1: a number, or one per label.
         false_alarm: The price of deciding 1 when the truth is 0: a number, or one per label.
-        delay: The price of reading to the horizon, or an increasing function of `τ / horizon`.
+        delay: The price of reading to the horizon: a number, one per label, or an increasing function
+            of `τ / horizon`.
+        shared_delay: Adds `shared_delay · (the last label's τ) / horizon`.
+        loss: With `"subset"`, a series costs one error if any known label is wrong, in place of the mean error.
 
     The methods take arrays whose last axis is the label.
     """
 
     miss: Any = 1.0
     false_alarm: Any = 1.0
-    delay: float | Callable[[float], float] = 0.3
+    delay: float | Sequence[float] | Callable[[float], float] = 0.3
+    shared_delay: float = 0.0
+    loss: str = "hamming"
 
     def __post_init__(self) -> None:
         for name in ("miss", "false_alarm"):
-            price = np.asarray(getattr(self, name))
-            is_numeric = price.dtype.kind in "iuf" and price.ndim <= 1
-            if not is_numeric or not np.all((price > 0) & (price < np.inf)):
-                raise ValueError(f"{name} must be a positive number, or one per label; got {getattr(self, name)!r}.")
-            hashable = tuple(map(float, price)) if price.ndim else float(price)
-            object.__setattr__(self, name, hashable)
-        if not callable(self.delay) and not (isinstance(self.delay, Real) and 0 <= self.delay < np.inf):
-            raise ValueError(f"delay must be a number of at least 0, or a function; got {self.delay!r}.")
+            self._keep_prices(name, np.greater, "a positive number, or one per label")
+        if not callable(self.delay):
+            self._keep_prices("delay", np.greater_equal, "a number of at least 0, one per label, or a function")
+        if not (isinstance(self.shared_delay, Real) and 0 <= self.shared_delay < np.inf):
+            raise ValueError(f"shared_delay must be a number of at least 0; got {self.shared_delay!r}.")
+        object.__setattr__(self, "shared_delay", float(self.shared_delay))
+        if self.loss not in LOSSES:
+            raise ValueError(f"loss must be one of {', '.join(LOSSES)}; got {self.loss!r}.")
+        if self.loss == "subset" and np.ptp(np.append(self.miss, self.false_alarm)) > 0:
+            raise ValueError('With loss="subset" every wrong set has one price, so miss and false_alarm must be equal.')
+
+    def _keep_prices(self, name: str, compare_with_zero: np.ufunc, expected: str) -> None:
+        """Check a field, and store it as a float or a tuple, which can be hashed."""
+        price = np.asarray(getattr(self, name))
+        is_numeric = price.dtype.kind in "iuf" and price.ndim <= 1 and price.size > 0
+        if not is_numeric or not np.all(compare_with_zero(price, 0) & (price < np.inf)):
+            raise ValueError(f"{name} must be {expected}; got {getattr(self, name)!r}.")
+        object.__setattr__(self, name, tuple(map(float, price)) if price.ndim else float(price))
+
+    @property
+    def couples_labels(self) -> bool:
+        """Whether one label's best halt can depend on what the others do."""
+        return self.shared_delay > 0 or self.loss == "subset"
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> "Cost":
@@ -51,13 +74,26 @@ class Cost:
         return _per_label("miss", self.miss, n_labels), _per_label("false_alarm", self.false_alarm, n_labels)
 
     def delay_prices(self, horizon: int) -> np.ndarray:
-        """The delay paid by a label that halts at step τ, indexed by τ. Entry 0 is 0."""
-        shares = np.arange(1, horizon + 1) / horizon
-        curve = [self.delay(share) for share in shares] if callable(self.delay) else self.delay * shares
-        prices = np.array([0.0, *curve])
+        """A label's own delay if it halts at step τ, indexed by τ from 0: `[horizon + 1]`, or `[horizon + 1, L]`."""
+        shares = np.arange(horizon + 1) / horizon
+        if not callable(self.delay):
+            return np.multiply.outer(shares, self.delay)
+        prices = np.array([0.0, *map(self.delay, shares[1:])])
         if not np.isfinite(prices).all() or (np.diff(prices) < 0).any():
             raise ValueError("The delay curve must be finite, at least 0 and never fall between 0 and 1.")
         return prices
+
+    def delays(self, steps: np.ndarray, horizon: int) -> np.ndarray:
+        """What each label pays for halting at these `steps`, with what its series pays for the last of them."""
+        own = self.delay_prices(horizon)[steps] if callable(self.delay) else steps / horizon * np.asarray(self.delay)
+        if not self.shared_delay:
+            return own
+        return own + self.shared_delay * steps.max(-1, keepdims=True) / horizon
+
+    def of_label(self, label: int) -> "Cost":
+        """That label's own prices, with nothing that it shares."""
+        prices = self.miss, self.false_alarm, self.delay
+        return Cost(*(price[label] if isinstance(price, tuple) else price for price in prices))
 
     def tabulated(self, horizon: int) -> "Cost":
         """The same cost up to `horizon`, with a delay function replaced by its values, which can be stored."""
@@ -80,22 +116,29 @@ class Cost:
         return partial(np.less, thresholds)
 
     def risk(self, proba: np.ndarray) -> np.ndarray:
-        """The expected error cost of deciding now, if `proba` is right."""
+        """The expected cost of each label's own error on deciding now, if `proba` is right."""
         miss, false_alarm = self.error_prices(proba.shape[-1])
         return np.minimum(miss * proba, false_alarm * (1 - proba))
 
-    def error(self, decided: np.ndarray, Y: np.ndarray) -> np.ndarray:
-        """The error cost of the hard labels `decided`; NaN where `Y` is unknown."""
+    def own_error(self, decided: np.ndarray, Y: np.ndarray) -> np.ndarray:
+        """The price of each hard label in `decided` that is wrong; NaN where `Y` is unknown."""
         miss, false_alarm = self.error_prices(Y.shape[-1])
         return np.where(decided, false_alarm * (1 - Y), miss * Y)
+
+    def error(self, decided: np.ndarray, Y: np.ndarray) -> np.ndarray:
+        """The error cost of each label: its own, or under subset loss its series'. NaN where `Y` is unknown."""
+        own = self.own_error(decided, Y)
+        if self.loss == "hamming":
+            return own
+        return np.where(np.isnan(own), np.nan, np.fmax.reduce(own, axis=-1, keepdims=True))
 
     def largest_price(self) -> float:
         """Of any error."""
         return float(max(np.max(self.miss), np.max(self.false_alarm)))
 
     def total(self, decided: np.ndarray, Y: np.ndarray, steps: np.ndarray, horizon: int) -> np.ndarray:
-        """The error and delay cost of each label; NaN where `Y` is unknown."""
-        return self.error(decided, Y) + self.delay_prices(horizon)[steps]
+        """The error and delay cost of each label, with what its series shares; NaN where `Y` is unknown."""
+        return self.error(decided, Y) + self.delays(steps, horizon)
 
 
 @dataclass(frozen=True)
@@ -123,4 +166,12 @@ def _per_label(name: str, price: float | tuple[float, ...], n_labels: int) -> np
 def check_cost(cost: object, n_labels: int) -> None:
     if not isinstance(cost, Cost):
         raise TypeError(f"cost must be an emc_gym.Cost, such as Cost(delay=0.3); got {cost!r}.")
+    methods = [name for name, value in vars(Cost).items() if inspect.isfunction(value) and not name.startswith("_")]
+    if any(getattr(type(cost), name) is not getattr(Cost, name) for name in methods):
+        raise TypeError(
+            f"{type(cost).__name__} overrides a method of Cost, but rewards and stopping rules work from its fields, "
+            "and would disagree with the scores. Use miss, false_alarm, delay, shared_delay and loss."
+        )
     cost.error_prices(n_labels)
+    if isinstance(cost.delay, tuple):
+        _per_label("delay", cost.delay, n_labels)

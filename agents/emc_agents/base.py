@@ -4,7 +4,7 @@ import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -128,12 +128,17 @@ class Agent(ABC):
     def fit_model(self, train: Dataset, val: Dataset | None) -> Model:
         model = fitted_model(self.model, self.model_series(train), val, self.seed)
         model.check_fits(train)
+        if self.cost.loss == "subset":
+            model.fit_dependence(train, val, self.seed)
         return model
 
     def tuning_problem(self, data: Dataset) -> Problem:
         """`data` with the model's honest probabilities, or an error if it has none."""
         self.model_.require_honest_on(data)
-        return Problem(data, self.model_, self.cost, honest=True)
+        cost = self.cost
+        if self.budget is not None and isinstance(cost.delay, tuple):  # A budget prices every label's time alike.
+            cost = replace(cost, delay=float(np.mean(cost.delay)))
+        return Problem(data, self.model_, cost, honest=True)
 
     def goal(self, problem: Problem) -> CostGoal:
         """What `cost` and `budget` ask for on a `tuning_problem`."""

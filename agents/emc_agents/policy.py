@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -24,6 +24,9 @@ class Observation:
     layout: Layout
     horizon: int
     cost: Cost
+
+    def rows(self, rows: np.ndarray) -> "Observation":
+        return replace(self, array=self.array[rows])
 
     @property
     def features(self) -> np.ndarray:
@@ -69,6 +72,7 @@ class Policy(ABC):
         dial: From −1, never halt, to 1, halt at once. The agent turns it to meet its goal.
         has_dial: False for a policy that ignores it, and so takes no budget or guarantee.
         minimises_cost: True if `fit` leaves it at its cheapest, so that only other goals need the dial.
+            Under a cost that couples labels the dial is turned all the same, as most policies learn label by label.
         memoryless: True if a label's probability and the time alone decide its halt.
     """
 
@@ -97,7 +101,9 @@ class Policy(ABC):
 
     def tune(self, goal: Goal, play: Callable[[], Decisions], Y: np.ndarray) -> None:
         """Turn the dial to `goal`. `play` gives this policy's decisions on series with the labels `Y`."""
-        if not self.has_dial or (isinstance(goal, LeastCost) and self.minimises_cost):
+        if not self.has_dial:
+            return
+        if isinstance(goal, LeastCost) and self.minimises_cost and not goal.cost.couples_labels:
             return
 
         def decisions_at(dial: float) -> Decisions:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -86,7 +86,13 @@ class CostGoal(Goal):
 
     def errors(self, decisions: Decisions, Y: np.ndarray) -> np.ndarray:
         """The error cost of each decision, `[N, L]`; NaN where it cannot be told."""
-        return self.cost.risk(decisions.proba) if self.calibrated else self.cost.error(decisions.labels, Y)
+        if self.calibrated and self.cost.loss == "hamming":  # Locked probabilities do not give a whole set's risk.
+            return self.cost.risk(decisions.proba)
+        return self.cost.error(decisions.labels, Y)
+
+    def cost_without_delay(self, decisions: Decisions, Y: np.ndarray) -> float:
+        """The mean of what a budget leaves of the cost: errors, and any shared delay."""
+        return LeastCost(replace(self.cost, delay=0.0), self.calibrated).objective(decisions, Y)
 
     @abstractmethod
     def objective(self, decisions: Decisions, Y: np.ndarray) -> float:
@@ -99,8 +105,7 @@ class LeastCost(CostGoal):
     rounds = 3
 
     def objective(self, decisions: Decisions, Y: np.ndarray) -> float:
-        delays = self.cost.delay_prices(decisions.horizon)[decisions.steps]
-        return mean_of_known(self.errors(decisions, Y) + delays)
+        return mean_of_known(self.errors(decisions, Y) + self.cost.delays(decisions.steps, decisions.horizon))
 
     def judge(self, decisions: Decisions, Y: np.ndarray) -> Verdict:
         return Verdict(self.objective(decisions, Y))
@@ -108,7 +113,7 @@ class LeastCost(CostGoal):
 
 @dataclass(frozen=True)
 class Budget(CostGoal):
-    """The mean `earliness` wanted. It takes the place of the cost's delay."""
+    """The mean `earliness` wanted. It takes the place of the cost's `delay`; a shared delay still counts."""
 
     earliness: float
 
@@ -118,7 +123,7 @@ class Budget(CostGoal):
     def objective(self, decisions: Decisions, Y: np.ndarray) -> float:
         overspent = max(decisions.earliness - self.earliness - _ALLOWANCE, 0)
         fee = _OVERSPENDING_FEE * self.cost.largest_price() * overspent / self.earliness
-        return mean_of_known(self.errors(decisions, Y)) + fee
+        return self.cost_without_delay(decisions, Y) + fee
 
     def judge(self, decisions: Decisions, Y: np.ndarray) -> Verdict:
         excess = decisions.earliness - self.earliness

@@ -4,6 +4,6 @@ from emc_gym.data.dataset import Dataset, Split
 from emc_gym.data.loading import load
 from emc_gym.data.schema import Schema
 from emc_gym.data.series import Series
-from emc_gym.data.tasks import Task
+from emc_gym.data.tasks import BinaryTask, GaussianTask, Task
 
-__all__ = ["Dataset", "Schema", "Series", "Split", "Task", "load"]
+__all__ = ["BinaryTask", "Dataset", "GaussianTask", "Schema", "Series", "Split", "Task", "load"]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from emc_gym.cost import Cost
 from emc_gym.data import checks
 from emc_gym.data.frames import as_pandas, is_pandas, names_of
 from emc_gym.data.matching import need_matching, positions
@@ -71,6 +72,11 @@ class Dataset(Series):
     @property
     def horizon(self) -> int:
         return self._horizon or int(self.lengths.max())
+
+    @property
+    def default_cost(self) -> Cost:
+        """What an env and the benchmark use unless they are given a cost: a generated task's own, or `Cost()`."""
+        return Cost() if self.task is None else self.task.cost
 
     @cached_property
     def fingerprint(self) -> str:

@@ -15,7 +15,7 @@ from emc_gym.data.dataset import Dataset
 from emc_gym.data.errors import Option, OptionError, separated
 from emc_gym.data.public import PUBLIC, public_file
 from emc_gym.data.schema import Schema
-from emc_gym.data.tasks import TASKS
+from emc_gym.data.tasks import TASKS, Task, find_task, names_task
 
 _TASK_OPTIONS = ("n_series", "length", "n_labels", "noise_channels", "seed")
 _SCHEMA_OPTIONS = [field.name for field in fields(Schema) if field.name not in ("axes", "left_out")]
@@ -28,19 +28,20 @@ def load(source: Any, **options: Any) -> Dataset:
     """Load a data set by name, or read a user's own.
 
     Args:
-        source: A generated task (`"evidence"`, `"cascade"`); a public data set (`"har"`, `"extrasensory"`, `"icu"`);
+        source: A generated task (`"evidence"`, `"cascade"`, `"cue"`, `"shared"`, `"chain"`), a `Task` of your own or
+            its import path (`"my_module:MyTask"`); a public data set (`"har"`, `"extrasensory"`, `"icu"`);
             a `.npz` file with the arrays `X` and `Y` and, optionally, any of `Dataset`'s keywords; a `.npy` file of
             `X`; or a table: a pandas, Polars or Arrow table, an array of records, a CSV, TSV, gzip, Parquet or xlsx
             file, or a folder or list of such files.
-        **options: For a generated task: `n_series` (20,000), `length` (20), `n_labels` (6), `noise_channels` (0) and
+        **options: For a generated task: `n_series` (20,000), `length`, `n_labels`, `noise_channels` and
             `seed` (0). For arrays: `labels` (a `.npy` file), `axes` (`"NMT"` for aeon's order) and `Dataset`'s
             keywords, which replace the file's. For a table: those of docs/files.md, such as `labels`, `id` and `step`.
     """
     if isinstance(source, list | tuple) and len(source) == 1:
         (source,) = source
-    if isinstance(source, str) and source in TASKS:
+    if isinstance(source, Task) or names_task(source):
         _check_options(options, _TASK_OPTIONS, "a generated task")
-        return _generate(source, **options)
+        return _generate_named(source, **options) if source in list(TASKS) else _generate(source, **options)
     if isinstance(source, str | os.PathLike):
         public = source in PUBLIC
         path = public_file(str(source)) if public else Path(source).expanduser()
@@ -60,9 +61,12 @@ def _check_options(options: dict[str, Any], known: Sequence[str], kind: str) -> 
         raise OptionError("The option ", Option(unknown[0]), f" does not apply to {kind}; these do: ", *choices, ".")
 
 
-@lru_cache(maxsize=2)
-def _generate(name: str, n_series: int = 20_000, seed: int = 0, **shape: int) -> Dataset:
-    return TASKS[name].resized(**shape).sample(n_series, seed)
+def _generate(source: Task | str, n_series: int = 20_000, seed: int = 0, **sizes: int) -> Dataset:
+    task = source if isinstance(source, Task) else find_task(source)
+    return task.resized(**sizes).sample(n_series, seed)
+
+
+_generate_named = lru_cache(maxsize=2)(_generate)
 
 
 def _from_arrays(path: Path, public: bool, labels: Any = None, axes: str = "NTM", **keywords: Any) -> Dataset:

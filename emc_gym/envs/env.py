@@ -25,11 +25,13 @@ class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
 
     ## Observation
     A float32 `Box`, `[model state, probabilities (L), halted mask (L), t / horizon]`, after reading
-    step `t`. `layout` has the slices. `reset` has already read the first step.
+    step `t`. `layout` has the slices. `reset` has already read the first step. Under subset loss an open
+    label's probability is given that the locked decisions are true, and a halted label's is that its own is.
 
     ## Reward
     The mean over labels of `info["label_rewards"]`. A label's rewards add up to `1 − 2·cost`: it pays
     for each step that it reads, and earns `1 − 2·error` when it halts. An unknown label earns 0.
+    A cost that labels share is paid by those that cause it, and the return is still `1 − 2·cost`.
 
     ## Episode end
     `terminated` once every label has halted. Open labels halt at the series' end or the model's
@@ -40,7 +42,7 @@ class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
     - `dataset`: a `Dataset`, or a name or path for `emc_gym.load`. Default `"evidence"`.
     - `model`: a `Model`, which is shared and not copied, or a name (such as `"lstm"`), which gives
       this env its own copy of a model trained on the training split. Default `"lstm"`.
-    - `cost`: a `Cost`. Default `Cost()`.
+    - `cost`: a `Cost`. Default `Cost()`, or a generated task's own.
     - `split`: the series to play: `"train"` (default), `"val"`, `"test"` or `"all"`.
     - `split_seed`, `grouped`: as in `Dataset.split`. The seed also seeds a named model.
     - `action_format`: `"multi-binary"` (default), `"multi-discrete"`, `"box"` or `"discrete"`; see `Actions`.

@@ -58,20 +58,28 @@ class Episode:
 
     def halt(self, wanted: np.ndarray, proba: np.ndarray, decide: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Lock the open labels that are `wanted`, and at the last step all of them. Returns those locked now."""
+        halting = self.due(wanted)
+        if np.count_nonzero(halting):
+            self.lock(halting, proba, decide(proba))
+        return halting
+
+    def due(self, wanted: np.ndarray) -> np.ndarray:
+        """The labels that `halt` is to lock. Those that only the last step halts are marked as `forced`."""
         halting = self.open & wanted
         at_end = self.t == self.last_step
         if np.count_nonzero(at_end) if at_end.ndim else at_end:  # A scalar's own truth is far quicker.
             forced = (self.open ^ halting) & at_end
             self.forced |= forced
             halting |= forced
-        if np.count_nonzero(halting):
-            # Sums, because a masked copy is several times slower on a mask without a pattern.
-            self.proba += proba * halting
-            self.steps += halting * self.t
-            self.labels |= decide(proba) & halting
-            self.open = self.open ^ halting
-            self.done = ~np.logical_or.reduce(self.open)
         return halting
+
+    def lock(self, halting: np.ndarray, proba: np.ndarray, labels: np.ndarray) -> None:
+        # Sums, because a masked copy is several times slower on a mask without a pattern.
+        self.proba += proba * halting
+        self.steps += halting * self.t
+        self.labels |= labels & halting
+        self.open = self.open ^ halting
+        self.done = ~np.logical_or.reduce(self.open)
 
     def restart(self, rows: np.ndarray, last_step: Any) -> None:
         """Begin new series in `rows` of a batch."""

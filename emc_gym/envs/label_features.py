@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from emc_gym.cost import Cost
 from emc_gym.envs.layout import Layout
 from emc_gym.envs.problem import Problem
 from emc_gym.logistic import margin
 
 N_LABEL_FEATURES = 4
+N_OTHER_FEATURES = 4
 CONFIDENCE = 1  # The place of the margin's size among them.
 MAX_MARGIN = 6.0
 FEATURE_BOUND = 3.0
@@ -25,9 +27,34 @@ def label_features(
     """
     proba = np.ascontiguousarray(observations[:, layout.proba])
     side = margin(proba, thresholds).clip(-max_margin, max_margin) / np.float32(max_margin)
-    risk = np.minimum(proba / thresholds, (1 - proba) / (1 - thresholds))
+    risk = _relative_risk(proba, thresholds)
     time = np.broadcast_to(observations[:, layout.time], proba.shape)
     return np.stack((2 * side, 4 * np.abs(side) - 1, 4 * risk - 2, 4 * time - 2), axis=-1)
+
+
+def other_labels(proba: np.ndarray, is_open: np.ndarray, cost: Cost) -> np.ndarray:
+    """`[..., L]` to `[..., L, 4]`: what a label can know of the others, if the cost couples them.
+
+    They are the share of the others that are open; the mean and the largest of those labels' risks, as shares of
+    the largest possible; and the halted labels' total doubt, if the loss is subset loss.
+    """
+    n_others = max(proba.shape[-1] - 1, 1)
+    risk = _relative_risk(proba, cost.thresholds(proba.shape[-1])) * is_open
+    doubt = (1 - proba) * ~is_open * (cost.loss == "subset")
+    ranked = np.sort(risk, axis=-1)
+    largest = ranked[..., -1:]
+    second = ranked[..., -2:-1] if proba.shape[-1] > 1 else 0 * largest
+    features = (
+        (is_open.sum(-1, keepdims=True) - is_open) / n_others,
+        (risk.sum(-1, keepdims=True) - risk) / n_others,
+        np.where(risk == largest, second, largest),
+        np.broadcast_to(np.minimum(doubt.sum(-1, keepdims=True), 1), risk.shape),
+    )
+    return np.stack(features, axis=-1, dtype=np.float32)
+
+
+def _relative_risk(proba: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    return np.minimum(proba / thresholds, (1 - proba) / (1 - thresholds))
 
 
 def slot_size(layout: Layout) -> int:

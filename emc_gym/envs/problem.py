@@ -1,5 +1,6 @@
 """What an env plays: series, a model and a cost."""
 
+import copy
 import os
 from collections.abc import Mapping
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from emc_gym.cost import Cost, check_cost
-from emc_gym.data import Dataset, Split, load
+from emc_gym.data import Dataset, Split, Task, load
 from emc_gym.envs.actions import Actions
 from emc_gym.envs.cotraining import trainable
 from emc_gym.envs.layout import Layout
@@ -55,7 +56,7 @@ class Problem:
     @classmethod
     def from_arguments(
         cls,
-        dataset: Dataset | str | os.PathLike[str] = "evidence",
+        dataset: Dataset | Task | str | os.PathLike[str] = "evidence",
         model: Model | str = "lstm",
         cost: Cost | Mapping[str, Any] | None = None,
         split: str = "train",
@@ -76,17 +77,22 @@ class Problem:
             )
         if isinstance(cost, Mapping):
             cost = Cost.from_dict(cost)
-        if not isinstance(dataset, Dataset | str | os.PathLike) and not hasattr(dataset, "columns"):
+        if not isinstance(dataset, Dataset | Task | str | os.PathLike) and not hasattr(dataset, "columns"):
             raise TypeError(
                 f"dataset must be a name, a path, a DataFrame or an emc_gym.Dataset(X, Y); got {type(dataset)}."
             )
         data = dataset if isinstance(dataset, Dataset) else load(dataset)
+        if cost is None:
+            cost = data.default_cost
+        check_cost(cost, data.n_labels)
         if split != "all" or not isinstance(model, Model):
             parts = data.split(split_seed, grouped=grouped)
             model = fitted_model(model, parts.train, parts.val, split_seed)
+            if cost.loss == "subset":
+                model.fit_dependence(parts.train, parts.val, split_seed)
             data = parts._asdict().get(split, data)
         honest = bool(model.out_of_fold(data).any())
-        return cls(data, model, Cost() if cost is None else cost, action_format, honest, co_train)
+        return cls(data, model, cost, action_format, honest, co_train)
 
     @cached_property
     def paths(self) -> Paths:
@@ -103,6 +109,12 @@ class Problem:
         if model is self.model and action_format == self.actions.format and not (self.honest or self.co_train):
             return self
         return Problem(self.data, model, self.cost, action_format)
+
+    def with_cost(self, cost: Cost) -> "Problem":
+        """The same series, model and paths under another cost."""
+        other = copy.copy(self)
+        other.cost = cost
+        return other
 
     def with_model(self, model: Model) -> "Problem":
         """The same series, cost and spaces with another model."""

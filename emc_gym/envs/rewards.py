@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from emc_gym.cost import Cost
+from emc_gym.envs.runner import Runner
 
 REWARDS = ("outcome", "shaped", "risk")
 
 # The rows of a reward table.
 _FOR_NO = 0  # The reward for deciding 0.
 _EXTRA_FOR_YES = 1  # What deciding 1 adds to that.
-_KNOWN = 2  # 1 if the label is known; an unknown one earns and pays nothing.
+_KNOWN = 2  # 1 if the label is known; an unknown one earns and pays nothing of its own.
 
 _TRUTHS = np.array([0.0, 1.0, np.nan])
 _UNKNOWN = 2  # Its place among those.
@@ -20,23 +21,27 @@ _UNKNOWN = 2  # Its place among those.
 class Rewards:
     """Pays each label `1 − 2·cost` over an episode: delay at each step read, the outcome when it halts.
 
+    The labels that are open at a step divide its shared delay among them. So a halted label earns nothing more.
     Arrays have the label axis first, as in `Episode`.
 
-    Attributes:
-        step_price: What reading step t takes from a label's reward, indexed by t.
+    Args:
+        expected: Pay by the model's expected error in place of the realised one.
     """
 
-    def __init__(self, cost: Cost, n_labels: int, horizon: int) -> None:
+    def __init__(self, cost: Cost, n_labels: int, horizon: int, expected: bool = False) -> None:
         truths = np.tile(_TRUTHS[:, None], n_labels)
-        for_no = 1 - 2 * cost.error(np.array(0), truths)
-        for_yes = 1 - 2 * cost.error(np.array(1), truths)
+        for_no = 1 - 2 * cost.own_error(np.array(0), truths)
+        for_yes = 1 - 2 * cost.own_error(np.array(1), truths)
+        self._cost = cost
+        self._expected = expected
         self._by_truth = np.nan_to_num([for_no, for_yes - for_no, ~np.isnan(truths)]).reshape(3, -1)
-        self._unscaled_step_price = 2 * np.diff(cost.delay_prices(horizon), prepend=0)
+        self._unscaled_step_reward = -2 * np.diff(cost.delay_prices(horizon), axis=0, prepend=0)
+        self._shared_step_price = 2 * cost.shared_delay / horizon
         self.scale_delay(1.0)
 
     def scale_delay(self, factor: float) -> None:
-        self.step_price = factor * self._unscaled_step_price
-        self._step_reward = -self.step_price
+        """Charge `factor` times the cost's `delay`. The shared delay stays as it is."""
+        self._step_reward = factor * self._unscaled_step_reward
 
     def table(self, Y: np.ndarray) -> np.ndarray:
         """The reward table `[3, L, ...]` of the labels `Y [..., L]`."""
@@ -45,37 +50,64 @@ class Rewards:
         label = np.arange(n_labels).reshape(-1, *[1] * (truth.ndim - 1))
         return self._by_truth.take(truth * n_labels + label, axis=1)
 
-    def outcome(self, table: np.ndarray, decided: np.ndarray, proba: np.ndarray) -> np.ndarray:
-        """What these decisions earn, delay aside: the paper's ±1 under the default error prices."""
-        return table[_FOR_NO] + table[_EXTRA_FOR_YES] * decided
-
-    def of_step(
-        self,
-        table: np.ndarray,
-        t: Any,
-        was_open: np.ndarray,
-        halting: np.ndarray,
-        decided: np.ndarray,
-        proba: np.ndarray,
-    ) -> np.ndarray:
-        """The label rewards of step `t`."""
-        rewards = table[_KNOWN] * was_open
-        rewards *= self._step_reward[t]
+    def of_step(self, table: np.ndarray, runner: Runner, was_open: np.ndarray, halting: np.ndarray) -> np.ndarray:
+        """The label rewards of the step in which the runner has just locked the labels `halting`."""
+        episode = runner.episode
+        rewards = self._for_reading(table, episode.t, was_open)
         if np.count_nonzero(halting):
-            rewards += self.outcome(table, decided, proba) * halting
+            rewards += self._for_locking(table, runner, halting, episode.labels)
         return rewards
 
-    def of_halting(self, table: np.ndarray, t: Any, decided: np.ndarray, proba: np.ndarray) -> np.ndarray:
-        """Those of step `t` if every label is open and halts."""
-        return self.outcome(table, decided, proba) + table[_KNOWN] * self._step_reward[t]
+    def of_halting(self, table: np.ndarray, runner: Runner) -> np.ndarray:
+        """Those of the present step if every open label were to halt."""
+        episode = runner.episode
+        rewards = self._for_reading(table, episode.t, episode.open)
+        rewards += self._for_locking(table, runner, episode.open, self._all_decided(runner))
+        return rewards
+
+    def _all_decided(self, runner: Runner) -> np.ndarray:
+        return runner.decide(runner.marginals)
+
+    def _for_reading(self, table: np.ndarray, t: Any, was_open: np.ndarray) -> np.ndarray:
+        rewards = table[_KNOWN] * was_open
+        rewards *= self._step_reward[t].T
+        if self._shared_step_price:
+            rewards -= _divided(self._shared_step_price, table, among=was_open)
+        return rewards
+
+    def _for_locking(self, table: np.ndarray, runner: Runner, halting: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        """What these decisions earn, delay aside: the paper's ±1 under the default error prices."""
+        if self._expected:
+            return table[_KNOWN] * (1 - 2 * self._cost.risk(runner.marginals.T).T) * halting
+        return (table[_FOR_NO] + table[_EXTRA_FOR_YES] * decided) * halting
 
 
-class RiskRewards(Rewards):
-    """Pays by the model's expected error in place of the realised one."""
+class SubsetRewards(Rewards):
+    """A known label earns 1 as it halts. The labels whose halt first makes the set wrong divide that error."""
 
-    def __init__(self, cost: Cost, n_labels: int, horizon: int) -> None:
-        super().__init__(cost, n_labels, horizon)
-        self._cost = cost
+    def _all_decided(self, runner: Runner) -> np.ndarray:
+        assert runner.conditioning is not None
+        return runner.conditioning.decided(runner.episode, runner.episode.open, runner.marginals)
 
-    def outcome(self, table: np.ndarray, decided: np.ndarray, proba: np.ndarray) -> np.ndarray:
-        return table[_KNOWN] * (1 - 2 * self._cost.risk(proba.T).T)
+    def _for_locking(self, table: np.ndarray, runner: Runner, halting: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        known = table[_KNOWN]
+        wrong = table[_FOR_NO] + table[_EXTRA_FOR_YES] * decided < known
+        earlier = ~(runner.episode.open | halting)
+        failure = (wrong & halting).any(0)
+        if self._expected:
+            assert runner.conditioning is not None
+            chance = runner.conditioning.chance(runner.marginals, decided, halting, earlier)
+            # The model's chance is that of all these labels, so it cannot stand for only the known ones.
+            failure = np.where(known.all(0), 1 - chance, failure)
+        first_failure = failure * ~(wrong & earlier).any(0)
+        return known * halting - _divided(2 * self._cost.largest_price() * first_failure, table, among=halting)
+
+
+def make_rewards(cost: Cost, n_labels: int, horizon: int, expected: bool) -> Rewards:
+    kind = SubsetRewards if cost.loss == "subset" else Rewards
+    return kind(cost, n_labels, horizon, expected)
+
+
+def _divided(price: Any, table: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Equal parts of what a series owes: the `price`, once for each of its known labels."""
+    return among * (price * np.add.reduce(table[_KNOWN]) / np.maximum(np.add.reduce(among), 1))

@@ -7,6 +7,7 @@ import numpy as np
 
 from emc_gym.cost import Cost
 from emc_gym.decisions import OPEN, Decisions
+from emc_gym.envs.conditioning import conditioning
 from emc_gym.envs.episode import Episode
 from emc_gym.models import Model
 
@@ -23,7 +24,8 @@ class Runner:
     Attributes:
         episode: Time, and what has been decided.
         memory: `[..., B]`, the model's.
-        output: `[V + L, ...]`, its latest state features and probabilities.
+        output: `[V + L, ...]`, its latest state features and marginal probabilities.
+        conditioning: How labels are shown and locked under subset loss; otherwise None.
     """
 
     episode: Episode
@@ -33,6 +35,7 @@ class Runner:
     def __init__(self, model: Model, cost: Cost, batch_shape: tuple[int, ...]) -> None:
         self.model = model
         self.decide = cost.decision_rule(model.n_labels, len(batch_shape))
+        self.conditioning = conditioning(cost, model.dependence)
         self._proba_rows = slice(model.state_size, None)
         self._clock = (np.arange(model.horizon + 1) / model.horizon).astype(np.float32)
         self._no_output = np.zeros((model.state_size + model.n_labels, *batch_shape), np.float32)
@@ -42,7 +45,14 @@ class Runner:
 
     @property
     def proba(self) -> np.ndarray:
-        """The latest probabilities, `[L, ...]`."""
+        """The latest probabilities as a policy sees them, `[L, ...]`."""
+        if self.conditioning is None:
+            return self.output[self._proba_rows]
+        return self.conditioning.shown(self.episode, self.marginals)
+
+    @property
+    def marginals(self) -> np.ndarray:
+        """`[L, ...]`, whatever has been locked."""
         return self.output[self._proba_rows]
 
     def start(self, last_step: Any) -> None:
@@ -63,7 +73,8 @@ class Runner:
 
     def observation(self, rows: np.ndarray | None = None) -> np.ndarray:
         """`[..., V + 2L + 1]`, as `Layout` describes it."""
-        parts = [self.output, ~self.episode.open, self._clock[None, self.episode.t]]
+        output = self.output if self.conditioning is None else self._conditioned_output()
+        parts = [output, ~self.episode.open, self._clock[None, self.episode.t]]
         if rows is not None:
             parts = [part.take(rows, axis=1) for part in parts]
         return np.concatenate(parts).T
@@ -74,14 +85,16 @@ class Runner:
         width = len(self.output)
         n_series = len(episode.t)
         columns = np.empty((width + len(episode.open) + 1, n_series + _PADDING), np.float32)[:, :n_series]
-        columns[:width] = self.output
+        columns[:width] = self.output if self.conditioning is None else self._conditioned_output()
         columns[width:-1] = ~episode.open
         columns[-1] = self._clock.take(episode.t)
         return columns.T.copy()
 
     def act(self, halt: np.ndarray) -> np.ndarray:
         """Halt the labels in `halt [L, ...]`. Returns those that halted now."""
-        return self.episode.halt(halt, self.output[self._proba_rows], self.decide)
+        if self.conditioning is None:
+            return self.episode.halt(halt, self.output[self._proba_rows], self.decide)
+        return self.conditioning.halt(self.episode, halt, self.marginals)
 
     def finish(self) -> None:
         """The series have ended sooner than `last_step`: halt their open labels on the latest reading."""
@@ -125,6 +138,9 @@ class Runner:
         advanced = part.state()
         for name, array in self.state().items():
             array[..., rows] = advanced[name]
+
+    def _conditioned_output(self) -> np.ndarray:
+        return np.concatenate((self.output[: self._proba_rows.start], self.proba))
 
     def _initial_memory(self, n_series: int) -> np.ndarray:
         return self.model.initial_state(n_series).T

@@ -6,7 +6,7 @@ import numpy as np
 
 from emc_gym.envs.cotraining import shared_trainer
 from emc_gym.envs.problem import Problem
-from emc_gym.envs.rewards import REWARDS, Rewards, RiskRewards
+from emc_gym.envs.rewards import REWARDS, make_rewards
 from emc_gym.envs.runner import set_rows
 
 
@@ -30,8 +30,7 @@ class Simulation:
         self.reward = reward
         self.trainer = shared_trainer(model, problem.data) if problem.co_train else None
         self.started = False
-        kind = RiskRewards if reward == "risk" else Rewards
-        self.reward_function = kind(problem.cost, model.n_labels, model.horizon)
+        self.reward_function = make_rewards(problem.cost, model.n_labels, model.horizon, expected=reward == "risk")
         self._shaped = reward != "outcome"
         self._all_tables = self.reward_function.table(problem.data.Y)
         self._truth = np.nan_to_num(problem.data.Y, nan=-1).T.astype(np.int8, order="C")
@@ -50,21 +49,21 @@ class Simulation:
         set_rows(self._table, rows, self._all_tables.take(index, axis=-1))
 
     def act(self, halt: np.ndarray) -> None:
-        episode = self.runner.episode
-        was_open = episode.open
-        halting = self.runner.act(halt)
-        self._paid = self.reward_function.of_step(
-            self._table, episode.t, was_open, halting, episode.labels, episode.proba
-        )
-        if self._shaped:
-            self._paid -= self._potential(was_open)
-            self._waiting = episode.open.copy()
+        runner = self.runner
+        was_open = runner.episode.open
+        # The potential that shaping uses is the reward for halting every open label now.
+        potential = self.reward_function.of_halting(self._table, runner) if self._shaped else None
+        halting = runner.act(halt)
+        self._paid = self.reward_function.of_step(self._table, runner, was_open, halting)
+        if potential is not None:
+            self._paid -= potential
+            self._waiting = runner.episode.open.copy()
 
     def rewards(self) -> tuple[Any, np.ndarray]:
         """The last action's reward `[...]` and label rewards `[L, ...]`. Shaping needs the next reading."""
         paid = self._paid
         if self._shaped:
-            paid = paid + self._potential(self._waiting)
+            paid = paid + self.reward_function.of_halting(self._table, self.runner) * self._waiting
         return self._label_share.dot(paid), paid
 
     def action_masks(self) -> np.ndarray:
@@ -83,9 +82,3 @@ class Simulation:
             "proba": (episode.proba * done).T,
             "labels": (labels * done).T,
         }
-
-    def _potential(self, is_open: np.ndarray) -> np.ndarray:
-        """The reward for halting every open label now, which is the potential that shaping uses."""
-        runner = self.runner
-        proba = runner.proba
-        return self.reward_function.of_halting(self._table, runner.episode.t, runner.decide(proba), proba) * is_open

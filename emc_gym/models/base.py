@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from emc_gym.data import Dataset, Series
+from emc_gym.models.dependence import Dependence
 from emc_gym.models.fingerprints import Fingerprints
 from emc_gym.models.paths import Paths
 from emc_gym.saving.fields import Count
@@ -27,6 +28,7 @@ class Model(ABC):
             The env then computes its paths once and replays them.
         calibrated: True if the model is frozen and its probabilities can be taken at their word on
             the env's series. Only then may its own risk stand in for its errors.
+        dependence: How its labels depend on one another, which subset loss uses. None treats them as independent.
     """
 
     n_features: int
@@ -36,6 +38,7 @@ class Model(ABC):
     state_bound: float = float(np.finfo(np.float32).max)
     replayable: bool = False
     calibrated: bool = False
+    dependence: Dependence | None = None
 
     @abstractmethod
     def initial_state(self, n_series: int) -> np.ndarray:
@@ -67,6 +70,9 @@ class Model(ABC):
     def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
         """Learn from `train`. `val` may be None unless the model `needs_validation`."""
         return self
+
+    def fit_dependence(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> None:  # noqa: B027
+        """Learn the `dependence` of a fitted model, unless it has one. Only subset loss asks for that."""
 
     def has_seen(self, series: Series) -> bool | None:
         """Did the model train on these series? None if it cannot tell, as with one that was trained elsewhere."""
@@ -132,6 +138,7 @@ class LearntModel(Model):
     n_labels: Count = field(init=False, repr=False)
     horizon: Count = field(init=False, repr=False)
     training_series: Fingerprints | None = field(init=False, repr=False)
+    dependence: Dependence | None = field(init=False, repr=False, default=None)
 
     @property
     def is_fitted(self) -> bool:
@@ -141,6 +148,16 @@ class LearntModel(Model):
     def needs_validation(self) -> bool:
         return not self.is_fitted
 
+    def fit_dependence(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> None:
+        if self.dependence is not None:
+            return
+        from emc_gym.models.dependence.training import learn_dependence  # Only training needs torch.
+
+        data = train if val is None or self.is_honest_on(train) else val
+        paths = self.honest_paths(data)
+        series, _ = data.places(self.horizon)
+        self.dependence = learn_dependence(paths.proba, data.Y, series, seed)
+
     def has_seen(self, series: Series) -> bool | None:
         return None if self.training_series is None else self.training_series.cover(series)
 
@@ -148,4 +165,5 @@ class LearntModel(Model):
         self.n_features = train.n_features
         self.n_labels = train.n_labels
         self.horizon = train.horizon
+        self.dependence = None
         self.training_series = Fingerprints.of(train, train.horizon)

@@ -5,20 +5,24 @@ from typing import Self
 
 import numpy as np
 
-from emc_gym.data import Dataset, Series, Task
+from emc_gym.data import Dataset, Series
+from emc_gym.data.tasks import EvidenceTask
 from emc_gym.logistic import log_odds, sigmoid
 from emc_gym.models.base import Model
+from emc_gym.models.dependence import MarkovChain
 
 
 @dataclass(eq=False, repr=False)
 class Bayes(Model):
-    """P(label | readings so far). Its memory is each label's log-likelihood ratio and the step count.
+    """P(label | readings so far). Its memory is the task's own, and the step count.
 
     Args:
         task: By default, that of the series given to `fit`.
+        reads_decisions: If False, it gives marginals under subset loss too.
     """
 
-    task: Task | None = None
+    task: EvidenceTask | None = None
+    reads_decisions: bool = True
 
     replayable = True
     calibrated = True
@@ -27,18 +31,20 @@ class Bayes(Model):
         if self.task is None:
             return
         self.n_labels = self.task.n_labels
-        self.n_features = self.task.n_labels + self.task.noise_channels
+        self.n_features = self.task.n_features
         self.horizon = self.task.length
-        self._signal = self.task.signal
+        self.state_size = self.task.features(self.initial_state(1)[:, :-1]).shape[1]
         self._flip = self.task.flip
         self._prior_log_odds = log_odds(np.array(self.task.prior))
+        if self._flip is not None and self.reads_decisions:
+            self.dependence = MarkovChain(odds_ratio=((1 - self._flip) / self._flip) ** 2)
 
     @property
     def is_fitted(self) -> bool:
         return self.task is not None
 
     def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
-        if train.task is None:
+        if not isinstance(train.task, EvidenceTask):
             raise ValueError('The exact posterior, model="bayes", is known only for the generated tasks.')
         self.task = train.task
         self.__post_init__()
@@ -48,15 +54,18 @@ class Bayes(Model):
         return False
 
     def initial_state(self, n_series: int) -> np.ndarray:
-        return np.zeros((n_series, self.n_labels + 1))
+        assert self.task is not None
+        return np.zeros((n_series, self.task.memory_size + 1))
 
     def step(self, x: np.ndarray, halted: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        assert self.task is not None
         read = state[:, -1].astype(int)
-        evidence = state[:, :-1] + 2 * self._signal[read] * np.nan_to_num(x[:, : self.n_labels])
-        proba = sigmoid(self._log_odds(evidence)).astype(np.float32)
-        return proba[:, :0], proba, np.column_stack((evidence, read + 1))
+        memory = self.task.remember(x, read, state[:, :-1])
+        proba = sigmoid(self.log_odds(self.task.evidence(memory))).astype(np.float32)
+        return self.task.features(memory).astype(np.float32), proba, np.column_stack((memory, read + 1))
 
-    def _log_odds(self, evidence: np.ndarray) -> np.ndarray:
+    def log_odds(self, evidence: np.ndarray) -> np.ndarray:
+        """`[B, L]`, from each label's own log-likelihood ratio."""
         if self._flip is None:
             return self._prior_log_odds + evidence
         keep = np.log((1 - self._flip) / self._flip)

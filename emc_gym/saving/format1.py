@@ -29,8 +29,13 @@ def training(**changes: Any) -> Record:
     return Record("training", defaults | {"max_updates": 5000, "patience": 30, "device": "cpu"} | changes)
 
 
+def _task(**fields: Any) -> Record:
+    cost = record("cost", miss=1.0, false_alarm=1.0, delay=0.3, shared_delay=0.0, loss="hamming")
+    return record("task", cost=cost, **fields)
+
+
 def _bayes(*, task: Any, n_labels: Any, n_features: Any, horizon: Any, _signal: Any, _prior_log_odds: Any) -> Record:
-    return record("bayes", task=task)
+    return record("bayes", task=task, reads_decisions=True)
 
 
 def _scaler(*, flags_missing: Any, width: Any, _low: Any, _high: Any, _centre: Any, _gain: Any) -> Record:
@@ -47,6 +52,7 @@ def _lstm(*, state_size: Any, trained: Any = False, subsets: Any = (), free_unit
         free_units=free_units,
         pretraining=training(max_updates=1500, patience=20),
         training_series=None,
+        dependence=None,
         **rest,
     )
 
@@ -58,7 +64,7 @@ def _summary(
 
 
 def _summary_model(type_name: str, *, summary: Any, steps: Any, base_log_odds: Any, **rest: Any) -> Record:
-    return record(type_name, features=summary, checkpoints=steps, training_series=None, **rest)
+    return record(type_name, features=summary, checkpoints=steps, training_series=None, dependence=None, **rest)
 
 
 def _ensemble(*, own_memory: Any, **rest: Any) -> Record:
@@ -74,10 +80,10 @@ def _pooling_networks(*, memory_size: Any, **rest: Any) -> Record:
 
 
 MIGRATION: dict[str, Callable[..., Record]] = {
-    "cost": same("cost"),
+    "cost": same("cost", shared_delay=0.0, loss="hamming"),
     "delay-table": same("delay-table"),
     "schema": same("schema"),
-    "task": same("task"),
+    "task": _task,
     "training": same("training"),
     "bayes": _bayes,
     "scaler": _scaler,

@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _prices(options: argparse.Namespace) -> dict[str, Any]:
     prices = given(options, PRICES)
-    for name in ("miss", "false_alarm"):
+    for name in ("miss", "false_alarm", "delay"):
         if name in prices and len(prices[name]) == 1:  # One price holds for every label.
             prices[name] = prices[name][0]
     return prices

@@ -57,7 +57,9 @@ READING: Options = SPELLING | {
 PRICES: Options = {
     "miss": {"type": listed(float), "help": "the price of a missed label: one, or one per label (default 1)"},
     "false_alarm": {"type": listed(float), "help": "the price of a false alarm, likewise (default 1)"},
-    "delay": {"type": float, "help": "the price of reading a whole series (default 0.3)"},
+    "delay": {"type": listed(float), "help": "the price of reading a whole series, likewise (default 0.3)"},
+    "shared_delay": {"type": float, "help": "a further price, paid while any label is open (default 0)"},
+    "loss": {"choices": ("hamming", "subset"), "help": "subset: a series is wrong if any label is (default hamming)"},
 }
 FITTING: Options = {
     "budget": {"type": float, "help": "the mean share of the steps to read, such as 0.2; replaces --delay"},
@@ -69,7 +71,8 @@ FITTING: Options = {
 BENCHMARK: Options = {
     "dataset": {
         "nargs": "+",
-        "help": "evidence (default), cascade, har, extrasensory, icu, several of these with commas, or your own files",
+        "help": "evidence (default), cascade, cue, shared, chain, har, extrasensory, icu or my_module:MyTask, "
+        "several of these with commas, or your own files",
     },
     "agents": {
         "type": listed(str),

@@ -15,7 +15,7 @@ from emc_gym.metrics import METRIC_TITLES
 FORMAT_VERSION = 1
 SCORE_TITLES = {"cost": "Cost", "earliness": "Earliness", **METRIC_TITLES, "gap_closed": "Gap closed"}
 ALL_SCORES = (*SCORE_TITLES, "error_cost", "regret")
-_DEFAULT_PRICES = {"miss": 1, "false_alarm": 1, "delay": 0.3}
+_DEFAULT_PRICES = {"miss": 1, "false_alarm": 1, "delay": 0.3, "shared_delay": 0, "loss": "hamming"}
 
 
 @dataclass(frozen=True)

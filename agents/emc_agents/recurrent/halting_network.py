@@ -7,6 +7,8 @@ import numpy as np
 
 from emc_agents.hazard import HazardPolicy, Memory
 from emc_agents.policy import Observation
+from emc_gym import Cost
+from emc_gym.envs.label_features import other_labels
 from emc_gym.saving.fields import Floats, Positive
 
 MAX_MARGIN = 6.0
@@ -17,24 +19,35 @@ def policy_inputs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What all labels see, `[H_t, ŷ_t, t, 1]`, and each label's own distance from its decision threshold."""
     shared = np.concatenate((features, proba, time, np.ones_like(time)), axis=-1)
-    return shared, np.minimum(np.abs(margin), np.float32(max_margin))
+    return shared, np.minimum(np.abs(margin), np.float32(max_margin))[..., None]
+
+
+def with_other_labels(own: np.ndarray, proba: np.ndarray, is_open: np.ndarray, cost: Cost) -> np.ndarray:
+    """If the cost couples labels, each also sees a summary of the others."""
+    if not cost.couples_labels:
+        return own
+    return np.concatenate((own, other_labels(proba, is_open, cost)), axis=-1)
 
 
 def linear_network(weights: Any, shared: Any, own: Any) -> Any:
-    """Eq. 12 before its sigmoid, for arrays and tensors alike: `weights [..., L, V + L + 3]` to `[..., B, L]`."""
-    return shared @ weights[..., :-1].mT + own * weights[..., None, :, -1]
+    """Eq. 12 before its sigmoid, for arrays and tensors alike: `weights [..., L, inputs]` to `[..., B, L]`."""
+    n_shared = shared.shape[-1]
+    logits = shared @ weights[..., :n_shared].mT
+    for i in range(own.shape[-1]):
+        logits = logits + own[..., i] * weights[..., None, :, n_shared + i]
+    return logits
 
 
 @dataclass(eq=False)
 class HaltingNetwork(HazardPolicy):
-    """Its `weights [L, V + L + 3]` are over the two `policy_inputs`."""
+    """Its `weights [L, inputs]` are over the two `policy_inputs`, `with_other_labels`."""
 
     weights: Floats
     max_margin: Positive = MAX_MARGIN
 
     def logits(self, seen: Observation, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
-        inputs = policy_inputs(seen.features, seen.proba, seen.time, seen.margin, self.max_margin)
-        return linear_network(self.weights, *inputs), ()
+        shared, own = policy_inputs(seen.features, seen.proba, seen.time, seen.margin, self.max_margin)
+        return linear_network(self.weights, shared, with_other_labels(own, seen.proba, seen.halted == 0, seen.cost)), ()
 
 
 @dataclass(eq=False)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -120,10 +120,9 @@ class Earliest(StackedAgent):
     @classmethod
     def _members(cls, job: Job[Self]) -> list[ChainMember]:
         agent = job.agent
-        miss, false_alarm = agent.cost.error_prices(job.train.n_labels)
         members = []
         for label, (train, val) in enumerate(_by_label(job)):
-            cost = replace(agent.cost, miss=miss[label], false_alarm=false_alarm[label])
+            cost = agent.cost.of_label(label)
             objective = Objective(cost, agent.budget, lam=0.0, exploration_decay=EXPLORATION_DECAY)
             members.append(ChainMember.of(agent, agent.new_model(train, reads_mask=False), train, val, objective))
         return members

@@ -15,6 +15,7 @@ from emc_gym import Dataset
 from emc_gym.chains.layers import Subsets, label_subsets
 from emc_gym.models import LSTM
 from emc_gym.models.recurrent.base import RecurrentModel
+from emc_gym.models.recurrent.settings import PRETRAINING
 from emc_gym.progress import Progress
 from emc_gym.saving.fields import Finite
 
@@ -28,7 +29,8 @@ class RHC(StackedAgent):
     Attributes:
         lam: λ of Eq. 19. The paper's objective is `RHC(lam=..., cost=Cost(delay=0))`.
         exploration_decay: ε of Eq. 14 is `exp(−exploration_decay · updates)`.
-        reads_mask: If False, the Transition Model does not see which labels have halted.
+        reads_mask: If False, the Transition Model does not see which labels have halted, nor, under subset loss,
+            the chain what they were decided to be.
         head_subsets: If given, the Discriminator is the deep head, with these `subsets` of `ChainHead`'s.
     """
 
@@ -53,21 +55,29 @@ class RHC(StackedAgent):
             return super().template()
         return LSTM(hidden_size=self.hidden_size, head_subsets=self.head_subsets)
 
-    def _starting_model(self, train: Dataset) -> RecurrentModel:
+    def _starting_model(self, train: Dataset, val: Dataset) -> RecurrentModel:
         """Training goes on from a copy of a fitted model, and otherwise starts afresh."""
         template = self.template()
-        if not template.is_fitted:
-            return self.new_model(train, self.reads_mask)
-        template.check_fits(train)
-        return copy.deepcopy(template)
+        if template.is_fitted:
+            template.check_fits(train)
+            model = copy.deepcopy(template)
+        else:
+            model = self.new_model(train, self.reads_mask)
+        if self.cost.loss == "subset":
+            # How labels depend on one another is learnt beyond the marginals, so those have to come first.
+            if not model.trained:
+                model.pretraining = model.pretraining or PRETRAINING
+                model.fit(train, val, self.seed)
+            model.fit_dependence(train, val, self.seed)
+        return model
 
     @classmethod
     def learn_together(cls, jobs: Sequence[Job[Self]], progress: Progress) -> None:
         members = []
         for job in jobs:
             agent = job.agent
-            model = agent._starting_model(job.train)
-            objective = Objective(agent.cost, agent.budget, agent.lam, agent.exploration_decay)
+            model = agent._starting_model(job.train, job.val)
+            objective = Objective(agent.cost, agent.budget, agent.lam, agent.exploration_decay, model.dependence)
             members.append(ChainMember.of(agent, model, job.train, job.val, objective))
         train_chains(members, progress)
         for job, member in zip(jobs, members, strict=True):
@@ -84,7 +94,7 @@ class ChainMember(Member):
     @classmethod
     def of(cls, agent: StackedAgent, model: RecurrentModel, train: Dataset, val: Dataset, objective: Objective) -> Self:
         # Within a stack, members may differ in λ and in the size of their budgets.
-        loss_key = objective.cost, objective.budget is None, objective.exploration_decay
+        loss_key = objective.cost, objective.budget is None, objective.exploration_decay, objective.dependence
         return cls(model, train, val, agent.seed, agent.training, loss_key, objective)
 
 

@@ -15,11 +15,13 @@ from torch import Tensor, nn
 
 from emc_agents.delay_price import DelayPrice
 from emc_agents.hazard import MEDIAN
-from emc_agents.recurrent.halting_network import MAX_MARGIN, linear_network, policy_inputs
+from emc_agents.recurrent.halting_network import MAX_MARGIN, linear_network, policy_inputs, with_other_labels
 from emc_gym import Cost
 from emc_gym.envs import Episode
-from emc_gym.envs.rewards import Rewards
+from emc_gym.envs.conditioning import conditioning
+from emc_gym.envs.label_features import N_OTHER_FEATURES
 from emc_gym.logistic import margin, sigmoid
+from emc_gym.models.dependence import Dependence
 from emc_gym.models.recurrent.batches import Batch
 from emc_gym.models.recurrent.learner import SeriesLearner
 from emc_gym.models.recurrent.network import Network, as_array
@@ -29,6 +31,7 @@ from emc_gym.models.recurrent.supervised import cross_entropy
 _STATE_SCALE = 0.3
 _TIME_SCALE = 3.0
 _MARGIN_SCALE = 3.0
+_OTHERS_SCALE = 10.0
 _BASELINE_SCALE = 0.05
 _PATIENCE = 5.0  # How far below 1 / horizon an unsure label's halting log-odds start.
 _NO_EXPLORATION = 1e-3  # Below this, ε counts as 0.
@@ -39,12 +42,13 @@ Act = Callable[[int, np.ndarray], np.ndarray]
 
 
 class Objective(NamedTuple):
-    """What one member minimises."""
+    """What one member minimises. Under subset loss its `dependence` lets it read its own decisions."""
 
     cost: Cost
     budget: float | None
     lam: float
     exploration_decay: float
+    dependence: Dependence | None = None
 
 
 class Losses(NamedTuple):
@@ -66,20 +70,20 @@ class Rollout:
 
     Attributes:
         logits: `[t, K, B, ...]`, the Discriminator's, with their gradient.
-        proba: `[t, K, B, L]`.
+        on_offer: `[t, K, B, L]`, the decisions if every open label had halted at each step.
         shared, own: The policy's inputs at each step.
     """
 
     batch: Batch
     episode: Episode
     logits: Tensor
-    proba: np.ndarray
+    on_offer: np.ndarray
     shared: Tensor
     own: Tensor
 
     @property
     def t(self) -> np.ndarray:
-        return np.arange(1, len(self.proba) + 1).reshape(-1, 1, 1, 1)
+        return np.arange(1, len(self.on_offer) + 1).reshape(-1, 1, 1, 1)
 
     @property
     def tau(self) -> np.ndarray:
@@ -115,22 +119,25 @@ class HaltingChain(SeriesLearner):
         super().__init__(network, seeds)
         n_labels = network.n_labels
         scales = [_STATE_SCALE] * (network.state_size + n_labels) + [_TIME_SCALE, 1, _MARGIN_SCALE]
+        margin_input = len(scales) - 1
+        self.cost = objectives[0].cost
+        if self.cost.couples_labels:
+            scales += [_OTHERS_SCALE] * N_OTHER_FEATURES
         self.input_scales = nn.Buffer(torch.tensor(scales))
         self.baseline = nn.Parameter(torch.zeros(self.members, n_labels, len(scales)))
         self.policy = nn.Parameter(torch.zeros(self.members, n_labels, len(scales)))
         # The policy starts as a patient soft threshold on the margin.
-        self.policy.data[:, :, -2] = -np.log(network.horizon) - _PATIENCE
-        self.policy.data[:, :, -1] = 1
+        self.policy.data[:, :, margin_input - 1] = -np.log(network.horizon) - _PATIENCE
+        self.policy.data[:, :, margin_input] = 1
 
         self.lam = nn.Buffer(torch.tensor([objective.lam for objective in objectives], dtype=torch.float32))
         self.exploration_decay = objectives[0].exploration_decay
         self.updates = 0
-        self.cost = objectives[0].cost
         self.price = None
         if objectives[0].budget is not None:
             self.price = DelayPrice(np.array([objective.budget for objective in objectives]), self.cost)
             self.cost = replace(self.cost, delay=1.0)
-        self.rewards = Rewards(self.cost, n_labels, network.horizon)
+        self.conditioning = conditioning(self.cost, objectives[0].dependence)
         self.thresholds = self.cost.thresholds(n_labels)
         self.decide = self.cost.decision_rule(n_labels, batch_axes=2)
 
@@ -147,17 +154,19 @@ class HaltingChain(SeriesLearner):
             episode.next_step()
             halted = batch.tensor(_labels_last(~episode.open))
             hidden, logits, state = self.network(x, halted, state)  # Eqs. 6-10
-            proba = sigmoid(as_array(logits)[:, :, : self.network.n_labels])  # Eq. 11
+            marginals = _labels_first(sigmoid(as_array(logits)[:, :, : self.network.n_labels]))  # Eq. 11
+            proba, on_offer = self._seen_and_on_offer(episode, marginals)
             time = np.full((*batch.last_step.shape, 1), t / self.network.horizon, np.float32)
             shared, own = policy_inputs(as_array(hidden), proba, time, margin(proba, self.thresholds), MAX_MARGIN)
+            own = with_other_labels(own, proba, _labels_last(episode.open), self.cost)
             hazard = self._exploring(sigmoid(linear_network(weights, shared, own)), t, epsilon)  # Eqs. 12 and 14
-            episode.halt(_labels_first(act(t, hazard)), _labels_first(proba), self.decide)  # Eq. 13
-            steps.append((logits, proba, shared, own))
+            self._halt(episode, _labels_first(act(t, hazard)), marginals)  # Eq. 13
+            steps.append((logits, on_offer, shared, own))
             if episode.done.all():
                 break
-        all_logits, all_proba, all_shared, all_own = zip(*steps, strict=True)
+        all_logits, all_on_offer, all_shared, all_own = zip(*steps, strict=True)
         inputs = batch.tensor(np.array(all_shared)), batch.tensor(np.array(all_own))
-        return Rollout(batch, episode, torch.stack(all_logits), np.array(all_proba), *inputs)
+        return Rollout(batch, episode, torch.stack(all_logits), np.array(all_on_offer), *inputs)
 
     def batch_loss(self, batch: Batch) -> Tensor:
         epsilon = float(np.exp(-self.exploration_decay * self.updates))
@@ -202,7 +211,7 @@ class HaltingChain(SeriesLearner):
         n_known = np.maximum((~np.isnan(Y)).sum((1, 2)), 1)
         horizon = self.network.horizon
         if self.price is not None:
-            error = np.nansum(self.cost.error(decided, Y), (1, 2)) / n_known
+            error = np.nansum(replace(self.cost, delay=0.0).total(decided, Y, tau, horizon), (1, 2)) / n_known
             return self.price.score(error, tau.mean((1, 2)) / horizon)
         cost = np.nansum(self.cost.total(decided, Y, tau, horizon), (1, 2)) / n_known
         for rollout in rollouts:
@@ -210,6 +219,22 @@ class HaltingChain(SeriesLearner):
             # It is in units of reward, which are twice those of cost.
             cost += as_array(penalty) / 2 * len(rollout.batch) / Y.shape[1]
         return cost
+
+    def _seen_and_on_offer(self, episode: Episode, marginals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`[K, B, L]` each: the probabilities that the policy sees, and the decisions if all labels halt now."""
+        if self.conditioning is None:
+            proba = marginals
+            decided = np.where(episode.open, self.decide(marginals), episode.labels)
+        else:
+            proba = self.conditioning.shown(episode, marginals)
+            decided = self.conditioning.decided(episode, episode.open, marginals)
+        return _labels_last(proba), _labels_last(decided)
+
+    def _halt(self, episode: Episode, wanted: np.ndarray, marginals: np.ndarray) -> None:
+        if self.conditioning is None:
+            episode.halt(wanted, marginals, self.decide)
+        else:
+            self.conditioning.halt(episode, wanted, marginals)
 
     def _policy_weights(self) -> np.ndarray:
         return as_array(self.policy * self.input_scales)
@@ -234,16 +259,20 @@ class HaltingChain(SeriesLearner):
         """Each label's return from step t on, less the reward for halting at t, `[t, K, B, L]`.
 
         That reward does not depend on the action, so it is a baseline: it adds no bias and cancels
-        the noise of all labels whose prediction did not change.
+        the noise of all labels whose prediction did not change. If the cost couples labels, a label's halt
+        changes what the others pay, so its return is that of them all.
         """
-        episode = rollout.episode
-        table = self.rewards.table(rollout.batch.Y).astype(np.float32)
-        earned = _labels_last(self.rewards.outcome(table, episode.labels, episode.proba))
-        proba = np.moveaxis(rollout.proba, -1, 1)
-        on_offer = np.moveaxis(self.rewards.outcome(table, self.decide(proba), proba), 1, -1)
-        delay = self.rewards.step_price.cumsum().astype(np.float32)
-        further_delay = price.astype(np.float32)[:, None, None] * (delay[rollout.tau] - delay[rollout.t])
-        return earned - on_offer - further_delay
+        Y = rollout.batch.Y
+        horizon = self.network.horizon
+        own_delay_only = replace(self.cost, shared_delay=0.0)
+
+        def label_costs(decided: np.ndarray, steps: np.ndarray) -> np.ndarray:
+            repricing = (price[:, None, None] - 1) * own_delay_only.delays(steps, horizon)
+            return np.nan_to_num(self.cost.total(decided, Y, steps, horizon) + repricing)
+
+        if_halted = label_costs(rollout.on_offer, np.minimum(rollout.tau, rollout.t))
+        gain = 2 * (if_halted - label_costs(_labels_last(rollout.episode.labels), rollout.tau))
+        return np.broadcast_to(gain.sum(-1, keepdims=True), gain.shape) if self.cost.couples_labels else gain
 
 
 def _per_member(values: Tensor) -> Tensor:

@@ -42,21 +42,31 @@ class BackwardInduction(RefittedRule):
 
     def learn(self, record: Record, goal: CostGoal) -> None:
         self.keep(record)
-        self.dial = dial_at(record.cost.delay_prices(record.horizon)[-1], record.cost)
+        self.dial = dial_at(record.price, record.cost)
         self._induce(record, record.delay())
 
     def refit(self, record: Record, dial: float) -> None:
         self._induce(record, record.delay(price_at(dial, record.cost)))
 
     def stops(self, seen: Observation, k: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
-        return self._gain_at(*self._between_knots(seen.margin), k) <= 0, None
+        halt = self._gain_at(*self._between_knots(self._statistic(seen)), k) <= 0
+        return np.broadcast_to(halt, seen.proba.shape), None
+
+    def _statistic(self, seen: Observation) -> np.ndarray:
+        """What the gain is regressed on, `[B, L]`: log-odds, or a number on their scale."""
+        return seen.margin
+
+    def _halting_costs(self, record: Record, delay: np.ndarray) -> np.ndarray:
+        """`[K, N, L]`."""
+        return record.expected_error + delay
 
     def _induce(self, record: Record, delay: np.ndarray) -> None:
-        self.gain = np.zeros((len(delay), record.n_labels, _KNOTS))
-        ahead = record.expected_error[-1] + delay[-1, :, None]  # What each label will cost if it waits.
-        for k in reversed(range(len(delay) - 1)):
-            now = record.expected_error[k] + delay[k, :, None]
-            below, share = self._between_knots(record.margin[k])
+        costs = self._halting_costs(record, delay)
+        self.gain = np.zeros((len(costs), costs.shape[2], _KNOTS))
+        ahead = costs[-1]  # What each label will cost if it waits.
+        for k in reversed(range(len(costs) - 1)):
+            now = costs[k]
+            below, share = self._between_knots(self._statistic(record.observations[k]))
             running = record.running[k]
             if running.any():
                 self.gain[k] = _regress(below[running], share[running], (now - ahead)[running])

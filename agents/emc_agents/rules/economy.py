@@ -39,7 +39,7 @@ class Economy(RefittedRule):
 
     def learn(self, record: Record, goal: CostGoal) -> None:
         self.keep(record)
-        self.dial = dial_at(record.cost.delay_prices(record.horizon)[-1], record.cost)
+        self.dial = dial_at(record.price, record.cost)
         bins = max(2, min(self.bins, len(record.Y) // _SERIES_PER_BIN))
         quantiles = np.quantile(record.margin, np.arange(1, bins) / bins, axis=1)
         self.edges = np.moveaxis(quantiles, 0, -1) + _JUST_ABOVE
@@ -58,9 +58,10 @@ class Economy(RefittedRule):
             self._forecast = _forecast_errors(record, self.edges)
         # added[k, j] is the mean delay that the series running at checkpoint k add by waiting until j.
         weight = record.running / np.maximum(record.running.sum(1, keepdims=True), 1)
-        added = weight @ delay.T - (weight * delay).sum(1, keepdims=True)
+        paid = np.tensordot(weight, delay, axes=(1, 1))
+        added = paid - np.einsum("kkl->kl", paid)[:, None]
         now = np.einsum("kklb->klb", self._forecast)
-        best = np.nanmin(self._forecast + added[:, :, None, None], axis=1)
+        best = np.nanmin(self._forecast + added[:, :, :, None], axis=1)
         self.halting_bins = now <= best + _ROUNDING
 
 

@@ -29,7 +29,7 @@ class _ExpectedCost(Learner):
         self._features = _by_series(features[:-1])
         # By parts, a value's expectation is its first entry plus each later rise times the chance of waiting for it.
         self._error_rise = _by_series(record.expected_error).diff()
-        self._delay_rise = _by_series(record.delay()[:, :, None]).diff()
+        self._delay_rise = _by_series(record.delay()).diff()
         self._time_rise = _by_series(record.steps[:, :, None] / record.horizon).diff()
         self._first_time = 1 / record.horizon
         self._price = DelayPrice(goal.earliness, goal.cost) if isinstance(goal, Budget) else None

@@ -118,7 +118,7 @@ class ConfidenceThreshold(StoppingRule):
             return np.where(scored[0].any(0), total.argmin(0), total.sum(1).argmin())
 
         if not isinstance(goal, Budget):
-            delay = (record.cost.delay_prices(record.horizon)[steps] * scored).sum(1)
+            delay = (record.cost.delays(steps, record.horizon) * scored).sum(1)
             return _TRIED_FOR_EACH_LABEL[cheapest(delay)]
         time = (steps * scored).sum(1) / record.horizon
 

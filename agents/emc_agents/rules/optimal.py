@@ -1,46 +1,24 @@
-"""The evidence task's optimal policy, by dynamic programming over each label's log-odds."""
+"""The cheapest possible policy on a generated task."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from scipy.signal import fftconvolve
-from scipy.special import expit, logit
-from scipy.stats import norm
 
 from emc_agents.base import Agent
-from emc_agents.policy import Observation, Policy
+from emc_agents.rules import optimal_binary, optimal_gaussian
 from emc_gym import Cost, Dataset
-from emc_gym.data import Task
+from emc_gym.data import BinaryTask, GaussianTask
 from emc_gym.models import Bayes
 from emc_gym.progress import Progress
-from emc_gym.saving.fields import Floats, Shares
-
-_LOG_ODDS, _SPACING = np.linspace(-16, 16, 6401, retstep=True)
-_STANDARD_DEVIATIONS = 7  # Of a reading's effect on the log-odds. Larger moves are left out.
-_ROUNDING = 1e-9
-
-
-@dataclass(eq=False)
-class WaitingBand(Policy):
-    """A label waits while its probability lies strictly between the two limits of `band [2, T, L]`."""
-
-    band: Shares
-
-    has_dial = False
-    memoryless = True
-
-    def halts(self, seen: Observation, state: Any) -> tuple[np.ndarray, Any]:
-        low, high = self.band[:, seen.step[:, 0] - 1]
-        return (seen.proba <= low) | (seen.proba >= high), None
+from emc_gym.saving.fields import Floats
 
 
 @dataclass(kw_only=True, eq=False)
 class Optimal(Agent):
-    """The cheapest possible policy on a generated task with independent labels.
+    """The best policy on the exact posterior, for the tasks and costs that `has_optimum` accepts.
 
     Attributes:
-        label_costs_: `[L]`, each label's expected cost.
+        label_costs_: `[L]`, each label's expected cost. Labels that had to be solved together each have their mean.
     """
 
     label_costs_: Floats = field(init=False, repr=False)
@@ -54,60 +32,27 @@ class Optimal(Agent):
 
     def check(self, train: Dataset, val: Dataset | None = None) -> None:
         super().check(train, val)
-        if not has_optimum(train):
-            raise ValueError("The optimal policy is known only for the evidence task.")
+        if not has_optimum(train, self.cost):
+            raise ValueError(
+                "The optimal policy is known only for the evidence task under a cost that couples no labels, and "
+                "for tasks with binary readings that are small enough to solve, such as cue, shared and chain."
+            )
 
     def learn(self, train: Dataset, val: Dataset | None, progress: Progress) -> None:
-        band, self.label_costs_ = _solve(train.task, self.cost)
+        solver = optimal_binary if isinstance(train.task, BinaryTask) else optimal_gaussian
+        self.policy_, self.label_costs_ = solver.solve(train.task, self.cost)
         self.model_ = Bayes(train.task)
-        self.policy_ = WaitingBand(band)
 
 
-def has_optimum(data: Dataset) -> bool:
-    return data.task is not None and data.task.flip is None
+def has_optimum(data: Dataset, cost: Cost) -> bool:
+    if isinstance(data.task, BinaryTask):
+        return optimal_binary.is_solvable(data.task, cost)
+    return isinstance(data.task, GaussianTask) and data.task.flip is None and not cost.couples_labels
 
 
-def best_fixed_step(task: Task, cost: Cost) -> tuple[int, float]:
-    """The cheapest single halting step under the exact posterior, and its expected cost, in closed form."""
-    miss, false_alarm = cost.error_prices(task.n_labels)
-    prior = np.array(task.prior)
-    # After t steps the log-likelihood ratio is N(±spread² / 2, spread²).
-    spread = np.maximum(2 * np.sqrt((task.signal**2).cumsum(0)), _ROUNDING)
-    needed = (np.log(false_alarm / miss) - logit(prior)) / spread
-    error = prior * miss * norm.cdf(needed - spread / 2) + (1 - prior) * false_alarm * norm.sf(needed + spread / 2)
-    costs = error.mean(1) + cost.delay_prices(task.length)[1:]
+def best_fixed_step(task: BinaryTask | GaussianTask, cost: Cost) -> tuple[int, float]:
+    """The cheapest single halting step under the exact posterior, and its expected cost."""
+    solver = optimal_binary if isinstance(task, BinaryTask) else optimal_gaussian
+    steps = np.tile(np.arange(1, task.length + 1)[:, None], task.n_labels)
+    costs = solver.fixed_step_errors(task, cost) + cost.delays(steps, task.length).mean(1)
     return int(costs.argmin()) + 1, float(costs.min())
-
-
-def _solve(task: Task, cost: Cost) -> tuple[np.ndarray, np.ndarray]:
-    """The waiting band, and each label's expected cost."""
-    risk = cost.risk(np.tile(expit(_LOG_ODDS)[:, None], task.n_labels))
-    delay = cost.delay_prices(task.length)
-    band = np.ones((2, task.length, task.n_labels))
-
-    # `value` is the least expected cost still to come; `ahead` is the same before the step is read.
-    ahead = np.full_like(risk, np.inf)
-    for t in range(task.length, 0, -1):
-        waits = ahead < risk + delay[t] - _ROUNDING
-        for label in np.flatnonzero(waits.any(0)):
-            waiting = _LOG_ODDS[waits[:, label]]
-            band[:, t - 1, label] = expit([waiting[0] - _SPACING / 2, waiting[-1] + _SPACING / 2])
-        value = np.minimum(ahead, risk + delay[t])
-        ahead = np.column_stack([_before_reading(*pair) for pair in zip(value.T, task.signal[t - 1], strict=True)])
-    costs = [np.interp(logit(prior), _LOG_ODDS, column) for prior, column in zip(task.prior, ahead.T, strict=True)]
-    return band, np.array(costs)
-
-
-def _before_reading(value: np.ndarray, strength: float) -> np.ndarray:
-    """The expected `value` after one reading, which moves the log-odds by N(±2s², 4s²)."""
-    if strength == 0:
-        return value
-    mean = 2 * strength**2
-    spread = 2 * strength
-    reach = int((mean + _STANDARD_DEVIATIONS * spread) / _SPACING) + 1
-    move = norm.pdf(np.arange(-reach, reach + 1) * _SPACING, mean, spread)
-    move /= move.sum()
-    padded = np.pad(value, reach, mode="edge")
-    if_true = fftconvolve(padded, move[::-1], mode="valid")
-    if_false = fftconvolve(padded, move, mode="valid")
-    return expit(_LOG_ODDS) * if_true + expit(-_LOG_ODDS) * if_false

@@ -11,6 +11,8 @@ from emc_agents.policy import Observation, Policy
 from emc_gym import Cost, Decisions
 from emc_gym.data.splitting import units
 from emc_gym.envs import Episode, Layout, Problem
+from emc_gym.envs.conditioning import conditioning
+from emc_gym.models.dependence import Dependence
 from emc_gym.models.paths import checkpoints
 from emc_gym.saving.fields import Indices, Shares, Steps, require, require_shape
 
@@ -26,6 +28,7 @@ class Record:
         Y: `[N, L]`.
         unit: `[N]`, each series' group, or else itself.
         calibrated: Whether the model is, so that its risk can stand in for its errors.
+        dependence: The model's.
     """
 
     checkpoints: Steps
@@ -35,6 +38,7 @@ class Record:
     unit: Indices
     cost: Cost
     calibrated: bool
+    dependence: Dependence | None
 
     @classmethod
     def of(cls, problem: Problem, at: np.ndarray | None = None) -> Self:
@@ -47,7 +51,7 @@ class Record:
         proba = problem.paths.at(np.arange(len(data)), np.minimum(at[:, None], last_steps))
         unit = units(len(data), data.groups)
         cost = problem.cost.tabulated(horizon)  # A function could not be saved.
-        return cls(at, last_steps, proba, data.Y, unit, cost, problem.model.calibrated)
+        return cls(at, last_steps, proba, data.Y, unit, cost, problem.model.calibrated, problem.model.dependence)
 
     def check_loaded(self) -> None:
         require_shape(self.proba, len(self.checkpoints), *self.Y.shape)
@@ -64,11 +68,15 @@ class Record:
         )
 
     def sample(self, max_values: int) -> Self:
+        series = self.sampled_series(max_values)
+        return self if len(series) == len(self.Y) else self.subset(series)
+
+    def sampled_series(self, max_values: int) -> np.ndarray:
         """Random series with about that many probabilities in all, or at least 500 series."""
         count = max(max_values // self.proba[:, 0].size, MIN_SERIES)
         if count >= len(self.Y):
-            return self
-        return self.subset(np.random.default_rng(0).permutation(len(self.Y))[:count])
+            return np.arange(len(self.Y))
+        return np.random.default_rng(0).permutation(len(self.Y))[:count]
 
     @property
     def horizon(self) -> int:
@@ -104,8 +112,8 @@ class Record:
 
     @cached_property
     def error(self) -> np.ndarray:
-        """The error cost of deciding at each checkpoint, `[K, N, L]`; the model's own risk for an unknown label."""
-        error = self.cost.error(self.cost.decide(self.proba), self.Y)
+        """Each label's own error if decided alone at each checkpoint, `[K, N, L]`; its risk if it is unknown."""
+        error = self.cost.own_error(self.cost.decide(self.proba), self.Y)
         return np.where(np.isnan(self.Y), self.cost.risk(self.proba), error).astype(np.float32)
 
     @cached_property
@@ -113,21 +121,54 @@ class Record:
         """The least noisy estimate of `error` that can be believed."""
         return self.cost.risk(self.proba).astype(np.float32) if self.calibrated else self.error
 
+    def joint_error(self) -> np.ndarray:
+        """`[K, N]`, the least noisy estimate of a series' error cost if all its labels halt at each checkpoint."""
+        chain = conditioning(self.cost, self.dependence)
+        if chain is None:
+            return self.expected_error.mean(2)
+        unlocked = Episode.begin(self.n_labels, self.last_steps)
+        errors = []
+        for proba in self._proba_by_label:
+            labels = chain.decided(unlocked, unlocked.open, proba)
+            error = np.fmax.reduce(self.cost.own_error(labels.T, self.Y), axis=1, initial=0)
+            if self.calibrated:
+                risk = self.cost.largest_price() * (1 - chain.chance(proba, labels, unlocked.open, ~unlocked.open))
+                error = np.where(np.isnan(self.Y).any(1), error, risk)
+            errors.append(error)
+        return np.array(errors)
+
     def delay(self, price: float | None = None) -> np.ndarray:
-        """The delay paid by each checkpoint, `[K, N]`: the cost's own, or at that `price` for the whole horizon."""
+        """The delay paid by halting every label at each checkpoint, `[K, N, L or 1]`.
+
+        It is the cost's own; or the whole horizon has that mean `price`, with the labels' prices in proportion.
+        """
         if price is None:
-            return self.cost.delay_prices(self.horizon)[self.steps]
-        return price * self.steps / self.horizon
+            return self.cost.delays(self.steps[:, :, None], self.horizon)
+        whole = self.cost.delays(np.array([self.horizon]), self.horizon)
+        proportions = whole / whole.mean() if whole.any() else 1.0
+        return price * proportions * self.steps[:, :, None] / self.horizon
+
+    @property
+    def price(self) -> float:
+        """The cost's own mean price for the whole horizon."""
+        return float(self.cost.delays(np.array([self.horizon]), self.horizon).mean())
 
     def play(self, policy: Policy) -> Decisions:
         """The decisions of a policy that is asked only at the checkpoints."""
         episode = Episode.begin(self.n_labels, self.running.sum(0) + 1)  # Its steps are checkpoints.
         decide = self.cost.decision_rule(self.n_labels, batch_axes=1)
+        chain = conditioning(self.cost, self.dependence)
         state = None
         for seen, proba in zip(self.observations, self._proba_by_label, strict=True):
             episode.next_step()
-            halt, state = policy.halts(seen, state)
-            episode.halt(np.ascontiguousarray(halt.T), proba, decide)
+            if chain is None:
+                halt, state = policy.halts(seen, state)
+                episode.halt(np.ascontiguousarray(halt.T), proba, decide)
+            else:
+                conditioned = replace(seen, array=seen.array.copy())
+                conditioned.proba[:] = chain.shown(episode, proba).T
+                halt, state = policy.halts(conditioned, state)
+                chain.halt(episode, np.ascontiguousarray(halt.T), proba)
             if episode.done.all():
                 break
         steps = np.minimum(self.checkpoints[episode.steps - 1], self.last_steps)

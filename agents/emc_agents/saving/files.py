@@ -31,6 +31,7 @@ TYPES = types.TYPES | {
     "encoder-decoder": f"{_RECURRENT}.lstm_cc:EncoderDecoder",
     "one-per-label": f"{_RECURRENT}.per_label:OnePerLabel",
     # Policies.
+    "action-table": f"{_RULES}.optimal_binary:ActionTable",
     "backward-induction": f"{_RULES}.backward_induction:BackwardInduction",
     "confidence-threshold": f"{_RULES}.levels:ConfidenceThreshold",
     "economy": f"{_RULES}.economy:Economy",
@@ -40,10 +41,13 @@ TYPES = types.TYPES | {
     "fixed-step": f"{_RULES}.levels:FixedStep",
     "halting-network": f"{_RECURRENT}.halting_network:HaltingNetwork",
     "halting-network-per-label": f"{_RECURRENT}.halting_network:HaltingNetworkPerLabel",
+    "line-per-label": f"{_RULES}.lines:LinePerLabel",
+    "look-ahead": f"{_RULES}.look_ahead:LookAhead",
     "mori": f"{_RULES}.mori:Mori",
     "record": f"{_RULES}.record:Record",
     "teaser": f"{_RULES}.teaser:TEASER",
-    "waiting-band": f"{_RULES}.optimal:WaitingBand",
+    "together": f"{_RULES}.together:Together",
+    "waiting-band": f"{_RULES}.optimal_gaussian:WaitingBand",
 }
 
 

@@ -26,7 +26,7 @@ from emc_agents.sb3.features import LabelFeatures
 from emc_agents.sb3.per_label import OpenReplayBuffer, OpenRolloutBuffer, PerLabelVecEnv
 from emc_agents.sb3.validation import Checkpoint, KeepBest, reward_scale
 from emc_agents.sb3.vec_env import EMCVecEnv
-from emc_gym import Cost, Dataset
+from emc_gym import Dataset
 from emc_gym.data.checks import whole_number
 from emc_gym.envs import Problem
 from emc_gym.envs.rewards import REWARDS
@@ -186,13 +186,20 @@ class SB3Agent(Agent):
     def _make_env(self, data: Dataset) -> EMCVecEnv:
         miss, false_alarm = self.cost.error_prices(data.n_labels)
         scale = reward_scale(self.cost)
+        cost = replace(
+            self.cost,
+            miss=scale * miss,
+            false_alarm=scale * false_alarm,
+            delay=self.cost.delay if self.budget is None else 1.0,
+            shared_delay=scale * self.cost.shared_delay,
+        )
         view = EMCVecEnv if self._row.policy else PerLabelVecEnv
         env = view(
             num_envs=self._row.n_envs,
             dataset=data,
             split="all",
             model=self.model_,
-            cost=Cost(scale * miss, scale * false_alarm, self.cost.delay if self.budget is None else 1.0),
+            cost=cost,
             reward=self._reward,
             action_format=self._row.action_format,
         )
@@ -230,6 +237,7 @@ class SB3Agent(Agent):
         settings["policy"] = resolve_name(policy)
         settings["policy_kwargs"]["features"] = LabelFeatures(self.model_, self.cost)
         trust = settings["policy_kwargs"].setdefault("trust", 0.0 if self.model_.calibrated else _TRUST)
+        settings["policy_kwargs"].setdefault("state_per_label", n_series >= FEW_SERIES)
         rate = settings.get("learning_rate")
         if (
             trust

@@ -37,7 +37,9 @@ class ExportedActor:
         width = self.weights["identity"].shape[1]
         lstm = None
         with torch.random.fork_rng(devices=[]):  # New modules draw weights.
-            actor = Actor(features, memory_size, width, len(self.weights["bias"]), self.trust)
+            actor = Actor(
+                features, memory_size, width, "own_state" in self.weights, len(self.weights["bias"]), self.trust
+            )
             if self.recurrence:
                 lstm = nn.LSTM(features.layout.size, memory_size, len(self.recurrence) // _ARRAYS_PER_LSTM_LAYER)
                 lstm.load_state_dict(_tensors(self.recurrence))

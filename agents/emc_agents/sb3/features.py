@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from emc_gym import Cost, Model
 from emc_gym.envs import Layout
-from emc_gym.envs.label_features import MAX_MARGIN, label_features, label_slots
+from emc_gym.envs.label_features import MAX_MARGIN, label_features, label_slots, other_labels
 
 
 class LabelFeatures(nn.Module):
@@ -17,15 +17,23 @@ class LabelFeatures(nn.Module):
     """
 
     max_margin = MAX_MARGIN
+    cost = Cost()  # For those that release 0.2 pickled, which kept only the thresholds.
     thresholds: Tensor
 
     def __init__(self, model: Model | Layout, cost: Cost) -> None:
         super().__init__()
         self.layout = model if isinstance(model, Layout) else Layout.of(model)
+        self.cost = cost.tabulated(1)  # Only its error prices and its kind matter here, and a function may not pickle.
         self.thresholds = nn.Buffer(torch.tensor(cost.thresholds(self.layout.n_labels)))
 
     def forward(self, observations: Tensor) -> Tensor:
         return torch.from_numpy(self._features(observations.numpy(force=True))).to(observations.device)
+
+    def others(self, observations: Tensor) -> Tensor:
+        """`[B, L, 4]`, as `other_labels` has them."""
+        array = observations.numpy(force=True)
+        others = other_labels(array[:, self.layout.proba], array[:, self.layout.halted] == 0, self.cost)
+        return torch.from_numpy(others).to(observations.device)
 
     def slots(self, observations: np.ndarray) -> np.ndarray:
         """`[B · L, slot size]`, one row for each series and label."""

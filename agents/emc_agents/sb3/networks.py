@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from emc_agents.sb3.features import LabelFeatures
-from emc_gym.envs.label_features import CONFIDENCE, N_LABEL_FEATURES
+from emc_gym.envs.label_features import CONFIDENCE, N_LABEL_FEATURES, N_OTHER_FEATURES
 
 _IDENTITY_SPREAD = 0.5
 
@@ -14,11 +14,18 @@ class LabelNetwork(nn.Module):
 
     Adam moves every weight at one pace. The scales of this class and its subclasses make logits sharpen fast,
     values move gently, and the model's state, which is easy to overfit, count late.
+
+    It sees a summary of the other labels if the cost couples them. Otherwise they cannot matter.
+
+    Args:
+        state_per_label: Each label also has weights of its own on the model's state, so that it can find its
+            part of that.
     """
 
     context_scale = 0.1
+    others_scale = 3.0
 
-    def __init__(self, features: LabelFeatures, memory_size: int, width: int) -> None:
+    def __init__(self, features: LabelFeatures, memory_size: int, width: int, state_per_label: bool) -> None:
         super().__init__()
         layout = features.layout
         self.features = features
@@ -29,6 +36,10 @@ class LabelNetwork(nn.Module):
         self.rest = nn.Sequential(nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True), nn.Linear(width, 1))
         for parameter in self.rest[-1].parameters():
             nn.init.zeros_(parameter)
+        self.others = nn.Linear(N_OTHER_FEATURES, width, bias=False) if features.cost.couples_labels else None
+        self.own_state = None
+        if state_per_label and layout.state_size:
+            self.own_state = nn.Parameter(torch.zeros(layout.state_size, layout.n_labels * width))
 
     def forward(self, latent: Tensor) -> Tensor:
         layout = self.features.layout
@@ -38,6 +49,11 @@ class LabelNetwork(nn.Module):
         if len(self.context):
             context = torch.cat((latent[:, layout.state], latent[:, layout.size :]), dim=1)
             hidden = hidden + (self.context_scale * context @ self.context).index_select(0, series)
+        if self.own_state is not None:
+            of_state = (latent[:, layout.state] @ self.own_state).unflatten(1, self.identity.shape)
+            hidden = hidden + of_state[series, labels]
+        if self.others is not None:
+            hidden = hidden + self.others(self.others_scale * self.features.others(latent)[series, labels])
         outputs = latent.new_zeros(len(latent), layout.n_labels)
         return outputs.index_put((series, labels), self.head(hidden, own))
 
@@ -50,8 +66,10 @@ class Actor(LabelNetwork):
 
     logit_scale = 5.0
 
-    def __init__(self, features: LabelFeatures, memory_size: int, width: int, outputs: int, trust: float) -> None:
-        super().__init__(features, memory_size, width)
+    def __init__(
+        self, features: LabelFeatures, memory_size: int, width: int, state_per_label: bool, outputs: int, trust: float
+    ) -> None:
+        super().__init__(features, memory_size, width, state_per_label)
         self.bias = nn.Parameter(torch.zeros(outputs))
         self.trust = trust
 

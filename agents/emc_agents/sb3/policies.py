@@ -19,19 +19,31 @@ class SharedAcrossLabels:
         width: Of the two hidden layers.
         trust: Above 0, the untrained policy is a soft confidence threshold of this steepness, and the network
             learns a correction to it. That helps where series are few and rewards noisy.
+        state_per_label: As in `LabelNetwork`. It needs many series.
     """
 
     action_net: Any
     value_net: Any
 
     def __init__(
-        self: Any, *args: Any, features: LabelFeatures, width: int = 32, trust: float = 0.0, **kwargs: Any
+        self: Any,
+        *args: Any,
+        features: LabelFeatures,
+        width: int = 32,
+        trust: float = 0.0,
+        state_per_label: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs | {"net_arch": []})
-        self._label_arguments = {"features": features, "width": width, "trust": trust}
+        self._label_arguments = {
+            "features": features,
+            "width": width,
+            "trust": trust,
+            "state_per_label": state_per_label,
+        }
         memory_size = getattr(self, "lstm_output_dim", 0)
-        self.action_net = Actor(features, memory_size, width, self.action_net.out_features, trust)
-        self.value_net = Critic(features, memory_size, width)
+        self.action_net = Actor(features, memory_size, width, state_per_label, self.action_net.out_features, trust)
+        self.value_net = Critic(features, memory_size, width, state_per_label)
         learning_rate = self.optimizer.defaults["lr"]
         self.optimizer = self.optimizer_class(self.parameters(), lr=learning_rate, **self.optimizer_kwargs)
 

@@ -13,7 +13,6 @@ from emc_gym import Cost, Decisions
 from emc_gym.envs import Problem
 from emc_gym.envs.playing import play
 from emc_gym.evaluation import mean_cost
-from emc_gym.metrics import mean_of_known
 from emc_gym.models.early_stopping import EarlyStopping
 from emc_gym.progress import Progress
 
@@ -91,7 +90,7 @@ class KeepBest(BaseCallback):
         self._env.batch.scale_delay(reward_scale(self._agent.cost) * float(price))
         self._agent.tune(self._problem)
         at_budget = play(self._agent, self._problem)
-        return float(self._price.score(mean_of_known(self._goal.errors(at_budget, Y)), at_budget.earliness))
+        return float(self._price.score(self._goal.cost_without_delay(at_budget, Y), at_budget.earliness))
 
     @property
     def _env(self) -> EMCVecEnv:

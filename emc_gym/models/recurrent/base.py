@@ -23,7 +23,7 @@ class RecurrentModel(LearntModel):
     """A model with a torch `Network`.
 
     Args:
-        reads_mask: If False, the model does not see which labels have halted.
+        reads_mask: If False, the model does not see which labels have halted, nor what they were decided to be.
         pretraining: How `fit` trains it, at every prefix and under random masks. None leaves fresh weights.
 
     Attributes:
@@ -59,6 +59,10 @@ class RecurrentModel(LearntModel):
         self.load_weights(learner.network.weights(0))
         self.remember(train)
         return self
+
+    def fit_dependence(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> None:
+        if self.reads_mask and self.trained:
+            super().fit_dependence(train, val, seed)
 
     def initialise(self, train: Dataset, seed: int = 0) -> Self:
         """Give it fresh weights. Only the input scaling and the base rates come from `train`."""

@@ -151,7 +151,7 @@ class Cell:
         result = score(play(agent, problem), problem)
         error = mean_of_known(agent.cost.error(result.decisions.labels, test.Y))
         scores = {"cost": result.cost, "earliness": result.earliness} | result.metrics | {"error_cost": error}
-        if has_optimum(test) and agent.budget is None:
+        if has_optimum(test, agent.cost) and agent.budget is None:
             scores |= against_the_optimum(result.cost, test, agent.cost)
         curve = [list(checkpoint) for checkpoint in getattr(agent, "history_", [])]
         return Row(

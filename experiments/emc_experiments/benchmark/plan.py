@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +10,9 @@ from typing import Any, NamedTuple
 from emc_agents.rules.optimal import has_optimum
 from emc_experiments.benchmark.cells import Cell, build_agent
 from emc_gym import Cost, Dataset, load
+from emc_gym.cost import check_cost
 from emc_gym.data.public import PUBLIC
-from emc_gym.data.tasks import TASKS
+from emc_gym.data.tasks import names_task
 from emc_gym.models import make_model
 
 Run = dict[str, Any]  # The keys of `_KEYS`, and the `folder` that its paths are relative to.
@@ -97,8 +99,8 @@ def _check_key(name: str, value: Any) -> None:
 def _cells_of_run(run: Run, loaded: dict[str, _Loaded]) -> Iterator[Cell]:
     for entry, prices in product(run["datasets"], run["costs"]):
         name, data = _dataset(entry, run["folder"], loaded)
-        cost = _cost(prices)
-        for agent in run["agents"] or _default_agents(data):
+        cost = _cost(prices, data)
+        for agent in run["agents"] or _default_agents(data, cost):
             yield from _cells_of_agent(run, name, data, agent, cost)
 
 
@@ -121,15 +123,19 @@ def _cells_of_agent(run: Run, dataset: str, data: Dataset, agent: str, cost: Cos
             yield Cell(dataset, data, agent, [seed], [variant], model, cost, run["grouped"], run["tag"])
 
 
-def _default_agents(data: Dataset) -> Sequence[str]:
-    return (*DEFAULT_AGENTS, "optimal") if has_optimum(data) else DEFAULT_AGENTS
+def _default_agents(data: Dataset, cost: Cost) -> Sequence[str]:
+    return (*DEFAULT_AGENTS, "optimal") if has_optimum(data, cost) else DEFAULT_AGENTS
 
 
-def _cost(prices: dict[str, Any]) -> Cost:
-    unknown = prices.keys() - {"miss", "false_alarm", "delay"}
+def _cost(prices: dict[str, Any], data: Dataset) -> Cost:
+    """The data's usual cost, with these `prices` in place of its own."""
+    names = [field.name for field in fields(Cost)]
+    unknown = prices.keys() - names
     if unknown:
-        raise ValueError(f"A cost has miss, false_alarm and delay, but no {min(unknown)!r}.")
-    return Cost(**prices)
+        raise ValueError(f"A cost has {', '.join(names)}, but no {min(unknown)!r}.")
+    cost = replace(data.default_cost, **prices)
+    check_cost(cost, data.n_labels)
+    return cost
 
 
 def _dataset(entry: Any, folder: Path, loaded: dict[str, _Loaded]) -> tuple[str, Dataset]:
@@ -152,6 +158,6 @@ def _dataset(entry: Any, folder: Path, loaded: dict[str, _Loaded]) -> tuple[str,
 
 
 def _located(source: str, folder: Path) -> str:
-    if source in TASKS or source in PUBLIC:
+    if names_task(source) or source in PUBLIC:
         return source
     return str(folder / Path(source).expanduser())
