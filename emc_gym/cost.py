@@ -92,8 +92,8 @@ class Cost:
 
     def of_label(self, label: int) -> "Cost":
         """That label's own prices, with nothing that it shares."""
-        prices = self.miss, self.false_alarm, self.delay
-        return Cost(*(price[label] if isinstance(price, tuple) else price for price in prices))
+        prices = {name: getattr(self, name) for name in ("miss", "false_alarm", "delay")}
+        return Cost(**{name: price[label] if isinstance(price, tuple) else price for name, price in prices.items()})
 
     def tabulated(self, horizon: int) -> "Cost":
         """The same cost up to `horizon`, with a delay function replaced by its values, which can be stored."""

@@ -17,6 +17,7 @@ class Decisions:
     Attributes:
         forced: True where the series' end or the horizon halted a label, not the policy.
         ids: `[N]`, which series each row is, if they came from a table.
+        set_proba: `[N]`, under subset loss: the probability that all of a series' locked decisions are right.
     """
 
     labels: np.ndarray
@@ -25,6 +26,7 @@ class Decisions:
     horizon: int
     forced: np.ndarray | None = None
     ids: np.ndarray | None = None
+    set_proba: np.ndarray | None = None
 
     @classmethod
     def at_steps(cls, steps: np.ndarray, horizon: int) -> "Decisions":
@@ -38,6 +40,9 @@ class Decisions:
         """The rows of all `parts`, put in that `order`."""
         names = "labels", "proba", "steps", "forced"
         arrays = {name: np.vstack([getattr(part, name) for part in parts])[order] for name in names}
+        set_probas = [part.set_proba for part in parts if part.set_proba is not None]
+        if set_probas:
+            arrays["set_proba"] = np.hstack(set_probas)[order]
         return cls(horizon=parts[0].horizon, ids=ids, **arrays)
 
     @property

@@ -143,9 +143,10 @@ class Agent(ABC):
     def goal(self, problem: Problem) -> CostGoal:
         """What `cost` and `budget` ask for on a `tuning_problem`."""
         model = problem.model
+        calibrated = model.is_calibrated_for(self.cost)
         if self.budget is None:
-            return LeastCost(self.cost, model.calibrated)
-        return Budget(self.cost, model.calibrated, model.honest_earliness(self.budget, problem.data))
+            return LeastCost(self.cost, calibrated)
+        return Budget(self.cost, calibrated, model.honest_earliness(self.budget, problem.data))
 
     def tune(self, problem: Problem | None) -> None:
         """Turn the dial to the agent's goal."""

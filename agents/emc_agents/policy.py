@@ -72,7 +72,7 @@ class Policy(ABC):
         dial: From −1, never halt, to 1, halt at once. The agent turns it to meet its goal.
         has_dial: False for a policy that ignores it, and so takes no budget or guarantee.
         minimises_cost: True if `fit` leaves it at its cheapest, so that only other goals need the dial.
-            Under a cost that couples labels the dial is turned all the same, as most policies learn label by label.
+        joint: True if it learns from the cost of the whole series. Any other needs the dial if that couples labels.
         memoryless: True if a label's probability and the time alone decide its halt.
     """
 
@@ -80,6 +80,7 @@ class Policy(ABC):
 
     has_dial = True
     minimises_cost = False
+    joint = False
     memoryless = False
 
     @abstractmethod
@@ -103,7 +104,7 @@ class Policy(ABC):
         """Turn the dial to `goal`. `play` gives this policy's decisions on series with the labels `Y`."""
         if not self.has_dial:
             return
-        if isinstance(goal, LeastCost) and self.minimises_cost and not goal.cost.couples_labels:
+        if isinstance(goal, LeastCost) and self.minimises_cost and (self.joint or not goal.cost.couples_labels):
             return
 
         def decisions_at(dial: float) -> Decisions:

@@ -86,9 +86,11 @@ class CostGoal(Goal):
 
     def errors(self, decisions: Decisions, Y: np.ndarray) -> np.ndarray:
         """The error cost of each decision, `[N, L]`; NaN where it cannot be told."""
-        if self.calibrated and self.cost.loss == "hamming":  # Locked probabilities do not give a whole set's risk.
+        if not self.calibrated:
+            return self.cost.error(decisions.labels, Y)
+        if decisions.set_proba is None:
             return self.cost.risk(decisions.proba)
-        return self.cost.error(decisions.labels, Y)
+        return np.broadcast_to(self.cost.largest_price() * (1 - decisions.set_proba[:, None]), Y.shape)
 
     def cost_without_delay(self, decisions: Decisions, Y: np.ndarray) -> float:
         """The mean of what a budget leaves of the cost: errors, and any shared delay."""

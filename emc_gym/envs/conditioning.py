@@ -35,9 +35,9 @@ class Conditioning:
         """The episode's labels as they would be if these were to halt now."""
         return self._decided(episode, halting, marginals, self._given_locks(episode, marginals))
 
-    def chance(self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """`[...]`, the probability that the `labels` in `asked` are all right, given that those in `known` are."""
-        chance = self._dependence.chance(*map(_columns, (marginals, labels, asked, known)))
+    def chance(self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        """`[...]`, the probability that the `labels` in `asked` are all right."""
+        chance = self._dependence.chance(*map(_columns, (marginals, labels, asked)))
         return chance.reshape(marginals.shape[1:])
 
     def _given_locks(self, episode: Episode, marginals: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from emc_gym.logistic import margin
 N_LABEL_FEATURES = 4
 N_OTHER_FEATURES = 4
 CONFIDENCE = 1  # The place of the margin's size among them.
+RISK = 2
 MAX_MARGIN = 6.0
 FEATURE_BOUND = 3.0
 

@@ -93,13 +93,14 @@ class SubsetRewards(Rewards):
         known = table[_KNOWN]
         wrong = table[_FOR_NO] + table[_EXTRA_FOR_YES] * decided < known
         earlier = ~(runner.episode.open | halting)
-        failure = (wrong & halting).any(0)
+        first_failure = (wrong & halting).any(0) & ~(wrong & earlier).any(0)
         if self._expected:
             assert runner.conditioning is not None
-            chance = runner.conditioning.chance(runner.marginals, decided, halting, earlier)
-            # The model's chance is that of all these labels, so it cannot stand for only the known ones.
-            failure = np.where(known.all(0), 1 - chance, failure)
-        first_failure = failure * ~(wrong & earlier).any(0)
+            right_before, right_after = (
+                runner.conditioning.chance(runner.marginals, decided, locked & (known > 0))
+                for locked in (earlier, earlier | halting)
+            )
+            first_failure = right_before - right_after
         return known * halting - _divided(2 * self._cost.largest_price() * first_failure, table, among=halting)
 
 

@@ -115,6 +115,7 @@ class Runner:
             steps=episode.steps[:, rows].T.astype(np.int64),
             horizon=self.model.horizon,
             forced=episode.forced[:, rows].T.copy(),
+            set_proba=self._set_proba(rows),
         )
 
     def state(self) -> dict[str, np.ndarray]:
@@ -138,6 +139,13 @@ class Runner:
         advanced = part.state()
         for name, array in self.state().items():
             array[..., rows] = advanced[name]
+
+    def _set_proba(self, rows: Any) -> np.ndarray | None:
+        if self.conditioning is None:
+            return None
+        return self.conditioning.chance(
+            self.marginals[:, rows], self.episode.labels[:, rows], ~self.episode.open[:, rows]
+        )
 
     def _conditioned_output(self) -> np.ndarray:
         return np.concatenate((self.output[: self._proba_rows.start], self.proba))

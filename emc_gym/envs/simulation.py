@@ -20,7 +20,7 @@ class Simulation:
         model = problem.model
         if reward not in REWARDS:
             raise ValueError(f"reward must be one of {', '.join(REWARDS)}; got {reward!r}.")
-        if reward == "risk" and not model.calibrated:
+        if reward == "risk" and not model.is_calibrated_for(problem.cost):
             raise ValueError(
                 f'reward="risk" needs a frozen, calibrated model, such as "bayes". {model!r} is not one, '
                 'so a policy would be paid for its overconfidence. Use reward="shaped".'

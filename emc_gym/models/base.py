@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from emc_gym.cost import Cost
 from emc_gym.data import Dataset, Series
 from emc_gym.models.dependence import Dependence
 from emc_gym.models.fingerprints import Fingerprints
@@ -66,6 +67,10 @@ class Model(ABC):
     def needs_validation(self) -> bool:
         """Whether series must be held out of `fit`: for it to stop early on, or for a policy to be tuned on."""
         return False
+
+    def is_calibrated_for(self, cost: Cost) -> bool:
+        """Whether its own risk may stand in for its errors. A set's risk needs more than calibrated marginals."""
+        return self.calibrated and (cost.loss == "hamming" or self.dependence is not None)
 
     def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
         """Learn from `train`. `val` may be None unless the model `needs_validation`."""

@@ -9,7 +9,7 @@ from emc_gym.data import Dataset, Series
 from emc_gym.data.tasks import EvidenceTask
 from emc_gym.logistic import log_odds, sigmoid
 from emc_gym.models.base import Model
-from emc_gym.models.dependence import MarkovChain
+from emc_gym.models.dependence import Independence, MarkovChain
 
 
 @dataclass(eq=False, repr=False)
@@ -36,7 +36,9 @@ class Bayes(Model):
         self.state_size = self.task.features(self.initial_state(1)[:, :-1]).shape[1]
         self._flip = self.task.flip
         self._prior_log_odds = log_odds(np.array(self.task.prior))
-        if self._flip is not None and self.reads_decisions:
+        if self._flip is None:
+            self.dependence = Independence()
+        elif self.reads_decisions:
             self.dependence = MarkovChain(odds_ratio=((1 - self._flip) / self._flip) ** 2)
 
     @property

@@ -10,6 +10,7 @@ TYPES = {
     "task": "emc_gym.data.tasks.gaussian:GaussianTask",
     "binary-task": "emc_gym.data.tasks.binary:BinaryTask",
     "conditional-network": "emc_gym.models.dependence.network:ConditionalNetwork",
+    "independence": "emc_gym.models.dependence.base:Independence",
     "markov-chain": "emc_gym.models.dependence.markov:MarkovChain",
     "bayes": "emc_gym.models.bayes:Bayes",
     "fingerprints": "emc_gym.models.fingerprints:Fingerprints",

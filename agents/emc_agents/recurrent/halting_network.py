@@ -45,6 +45,8 @@ class HaltingNetwork(HazardPolicy):
     weights: Floats
     max_margin: Positive = MAX_MARGIN
 
+    joint = True
+
     def logits(self, seen: Observation, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
         shared, own = policy_inputs(seen.features, seen.proba, seen.time, seen.margin, self.max_margin)
         return linear_network(self.weights, shared, with_other_labels(own, seen.proba, seen.halted == 0, seen.cost)), ()

@@ -7,6 +7,7 @@ A member is one independent RHC.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +32,9 @@ from emc_gym.models.recurrent.supervised import cross_entropy
 _STATE_SCALE = 0.3
 _TIME_SCALE = 3.0
 _MARGIN_SCALE = 3.0
-_OTHERS_SCALE = 10.0
+_OTHERS_SCALE = 5.0
 _BASELINE_SCALE = 0.05
+_EVERY_STEP = 2.0  # Under a cost that couples labels, the weight of a whole horizon's steps beside the halting one.
 _PATIENCE = 5.0  # How far below 1 / horizon an unsure label's halting log-odds start.
 _NO_EXPLORATION = 1e-3  # Below this, ε counts as 0.
 _LEAST_PROBABILITY = 1e-8
@@ -70,8 +72,9 @@ class Rollout:
 
     Attributes:
         logits: `[t, K, B, ...]`, the Discriminator's, with their gradient.
-        on_offer: `[t, K, B, L]`, the decisions if every open label had halted at each step.
+        on_offer: `[t, K, B, L]`, each label's error cost if all that were open had halted at each step.
         shared, own: The policy's inputs at each step.
+        counted: `[K, B, L]`, the labels whose halt can change the cost.
     """
 
     batch: Batch
@@ -80,6 +83,7 @@ class Rollout:
     on_offer: np.ndarray
     shared: Tensor
     own: Tensor
+    counted: np.ndarray
 
     @property
     def t(self) -> np.ndarray:
@@ -91,9 +95,9 @@ class Rollout:
 
     @property
     def choices(self) -> Tensor:
-        """1 / B where the action mattered: the label was open and known, and the series had another step."""
+        """1 / B where the action mattered: the label was open and counted, and the series had another step."""
         last_choice = np.minimum(self.tau, self.batch.last_step[:, :, None] - 1)
-        mattered = (self.t <= last_choice) & ~np.isnan(self.batch.Y)
+        mattered = (self.t <= last_choice) & self.counted
         return self.batch.tensor(mattered) / len(self.batch)
 
 
@@ -155,7 +159,10 @@ class HaltingChain(SeriesLearner):
             halted = batch.tensor(_labels_last(~episode.open))
             hidden, logits, state = self.network(x, halted, state)  # Eqs. 6-10
             marginals = _labels_first(sigmoid(as_array(logits)[:, :, : self.network.n_labels]))  # Eq. 11
-            proba, on_offer = self._seen_and_on_offer(episode, marginals)
+            proba = _labels_last(
+                marginals if self.conditioning is None else self.conditioning.shown(episode, marginals)
+            )
+            on_offer = self._errors_on_offer(episode, marginals, batch.Y)
             time = np.full((*batch.last_step.shape, 1), t / self.network.horizon, np.float32)
             shared, own = policy_inputs(as_array(hidden), proba, time, margin(proba, self.thresholds), MAX_MARGIN)
             own = with_other_labels(own, proba, _labels_last(episode.open), self.cost)
@@ -166,7 +173,8 @@ class HaltingChain(SeriesLearner):
                 break
         all_logits, all_on_offer, all_shared, all_own = zip(*steps, strict=True)
         inputs = batch.tensor(np.array(all_shared)), batch.tensor(np.array(all_own))
-        return Rollout(batch, episode, torch.stack(all_logits), np.array(all_on_offer), *inputs)
+        counted = ~np.isnan(batch.Y) | self.cost.couples_labels
+        return Rollout(batch, episode, torch.stack(all_logits), np.array(all_on_offer), *inputs, counted)
 
     def batch_loss(self, batch: Batch) -> Tensor:
         epsilon = float(np.exp(-self.exploration_decay * self.updates))
@@ -189,6 +197,11 @@ class HaltingChain(SeriesLearner):
         supervised = self.network.supervised
         at_halt = rollout.logits.gather(0, batch.tensor(rollout.tau[None, :, :, supervised] - 1).long())
         classification = cross_entropy(at_halt, batch, supervised)
+        if self.cost.couples_labels:  # The credit then rests on the probabilities at every step read.
+            read = rollout.t <= rollout.tau.max(2, keepdims=True)
+            classification += cross_entropy(
+                rollout.logits, batch, supervised, read * _EVERY_STEP / self.network.horizon
+            )
 
         # Eq. 17: REINFORCE, crediting each label with its own return less the baseline. Eq. 18: the mean over labels.
         halting_logits = self._on_rollout(self.policy, rollout)
@@ -220,15 +233,21 @@ class HaltingChain(SeriesLearner):
             cost += as_array(penalty) / 2 * len(rollout.batch) / Y.shape[1]
         return cost
 
-    def _seen_and_on_offer(self, episode: Episode, marginals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`[K, B, L]` each: the probabilities that the policy sees, and the decisions if all labels halt now."""
-        if self.conditioning is None:
-            proba = marginals
-            decided = np.where(episode.open, self.decide(marginals), episode.labels)
+    def _errors_on_offer(self, episode: Episode, marginals: np.ndarray, Y: np.ndarray) -> np.ndarray:
+        """`[K, B, L]`, each label's error cost if all that are open halt now; 0 if it is unknown.
+
+        If the cost couples labels, every label's luck would be noise in every other's credit. So these are
+        then the errors that the model expects.
+        """
+        if not self.cost.couples_labels:
+            errors = self.cost.error(_labels_last(self.decide(marginals)), Y)
+        elif self.conditioning is None:
+            errors = self.cost.risk(_labels_last(np.where(episode.open, marginals, episode.proba)))
         else:
-            proba = self.conditioning.shown(episode, marginals)
             decided = self.conditioning.decided(episode, episode.open, marginals)
-        return _labels_last(proba), _labels_last(decided)
+            chance = self.conditioning.chance(marginals, decided, _labels_first(~np.isnan(Y)))
+            errors = self.cost.largest_price() * (1 - chance[:, :, None])
+        return np.where(np.isnan(Y), 0, errors)
 
     def _halt(self, episode: Episode, wanted: np.ndarray, marginals: np.ndarray) -> None:
         if self.conditioning is None:
@@ -262,17 +281,19 @@ class HaltingChain(SeriesLearner):
         the noise of all labels whose prediction did not change. If the cost couples labels, a label's halt
         changes what the others pay, so its return is that of them all.
         """
-        Y = rollout.batch.Y
+        tau = rollout.tau
+        last_tau = tau.max(2, keepdims=True)
+        settled_at = last_tau if self.cost.loss == "subset" else tau
+        saved = rollout.on_offer - np.take_along_axis(rollout.on_offer, settled_at[None] - 1, axis=0)
+
         horizon = self.network.horizon
-        own_delay_only = replace(self.cost, shared_delay=0.0)
-
-        def label_costs(decided: np.ndarray, steps: np.ndarray) -> np.ndarray:
-            repricing = (price[:, None, None] - 1) * own_delay_only.delays(steps, horizon)
-            return np.nan_to_num(self.cost.total(decided, Y, steps, horizon) + repricing)
-
-        if_halted = label_costs(rollout.on_offer, np.minimum(rollout.tau, rollout.t))
-        gain = 2 * (if_halted - label_costs(_labels_last(rollout.episode.labels), rollout.tau))
-        return np.broadcast_to(gain.sum(-1, keepdims=True), gain.shape) if self.cost.couples_labels else gain
+        own_delays = partial(replace(self.cost, shared_delay=0.0).delays, horizon=horizon)
+        further_delay = price[:, None, None] * (own_delays(tau) - own_delays(np.minimum(tau, rollout.t)))
+        if not self.cost.couples_labels:
+            return 2 * (saved - further_delay)
+        further_delay += self.cost.shared_delay * (last_tau - rollout.t) / horizon
+        gain = 2 * (saved - further_delay * ~np.isnan(rollout.batch.Y))
+        return np.broadcast_to(gain.sum(3, keepdims=True), gain.shape)
 
 
 def _per_member(values: Tensor) -> Tensor:

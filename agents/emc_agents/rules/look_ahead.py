@@ -8,12 +8,13 @@ import numpy as np
 from emc_agents.policy import Observation, Policy
 from emc_agents.tuning import CostGoal
 from emc_gym.envs import Problem
-from emc_gym.envs.label_features import N_LABEL_FEATURES, N_OTHER_FEATURES, label_features, other_labels
+from emc_gym.envs.label_features import N_LABEL_FEATURES, N_OTHER_FEATURES, RISK, label_features, other_labels
 from emc_gym.saving.fields import Floats
 
 N_INPUTS = N_LABEL_FEATURES + 2 * N_OTHER_FEATURES
 _OTHERS_SCALE = 3.0  # Gives those inputs the range of a label's own.
 _GAIN_SCALE = 0.1
+_RISK_PRIOR = 0.02
 # The dial is a fee for each label that waits, on a sinh scale: fine near 0, and beyond any gain at its ends.
 _SMALL_FEE = 2e-3
 _FEE_REACH = 12.0
@@ -39,11 +40,14 @@ class LookAhead(Policy):
 
     weights: dict[str, Floats] = field(init=False, repr=False)
 
+    joint = True
+
     def fit(self, problem: Problem, goal: CostGoal, seed: int) -> None:
         from emc_agents.rules.look_ahead_training import fit_gains  # Only training needs torch.
 
         self.turn(0.0)
         fit_gains(self, problem, goal, seed)
+        self.minimises_cost = goal.calibrated  # From realised errors it learns too noisily to be left alone.
 
     def halts(self, seen: Observation, state: Any) -> tuple[np.ndarray, Any]:
         running = np.flatnonzero((seen.halted == 0).any(1))
@@ -99,4 +103,5 @@ def network_gains(weights: Any, inputs: Any, state: Any) -> Any:
     hidden = hidden.reshape(-1, n_labels, width) + (state @ weights["state"]).reshape(-1, n_labels, width)
     hidden = (hidden + weights["bias"]).clip(min=0).reshape(-1, width)
     hidden = (hidden @ weights["second"] + weights["second_bias"]).clip(min=0)
-    return _GAIN_SCALE * (hidden @ weights["last"]).reshape(-1, n_labels)
+    # Where series are too few to learn from, the rule stays a threshold on the risk.
+    return _GAIN_SCALE * (hidden @ weights["last"]).reshape(-1, n_labels) + _RISK_PRIOR * inputs[:, :, RISK]

@@ -3,6 +3,7 @@
 Under the shaped rewards, halting every open label earns 0. So a return is the gain from waiting.
 """
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,8 @@ _ROUNDS = 12
 _VALUES_PER_ROUND = 900_000  # Steps times labels.
 _MIN_EPISODES = 256
 _MAX_REPEATS = 4  # Of each series in a round, under other random choices.
-_UPDATES_PER_ROUND = 400
+_PASSES_PER_ROUND = 2
+_MAX_UPDATES_PER_ROUND = 400
 _BATCH_VALUES = 1536
 _LEARNING_RATE = 0.01
 _WEIGHT_DECAY = 400.0  # Divided by the number of series, as a prior's weight would be.
@@ -78,17 +80,21 @@ def fit_gains(rule: LookAhead, problem: Problem, goal: CostGoal, seed: int) -> N
     problem = problem.with_cost(as_least_cost(Record.of(problem), goal).cost)
     episodes = int(_VALUES_PER_ROUND / model.n_labels / problem.data.last_steps(model.horizon).max())
     episodes = min(max(episodes, _MIN_EPISODES), _MAX_REPEATS * n_series)
-    simulation = Simulation(problem, (episodes,), "risk" if model.calibrated else "shaped")
+    simulation = Simulation(problem, (episodes,), "risk" if goal.calibrated else "shaped")
 
     learner = _Gains(model.n_labels, model.state_size, rng)
-    updates = _ROUNDS * _UPDATES_PER_ROUND
-    trainer = Trainer(learner, lambda update: _LEARNING_RATE * (1 - update / updates), _WEIGHT_DECAY / n_series)
+    batch_size = ceil(_BATCH_VALUES / model.n_labels)
+    steps = problem.data.last_steps(model.horizon).sum()
+    updates_per_round = min(ceil(_PASSES_PER_ROUND * steps / batch_size), _MAX_UPDATES_PER_ROUND)
+    updates = _ROUNDS * updates_per_round
+    weight_decay = _WEIGHT_DECAY / max(n_series, _MIN_EPISODES)
+    trainer = Trainer(learner, lambda update: _LEARNING_RATE * (1 - update / updates), weight_decay)
     rule.weights = learner.arrays()
     for _ in range(_ROUNDS):
         simulation.start(np.resize(rng.permutation(n_series), episodes))
         examples = _examples(_play(rule, simulation, rng), problem)
         if len(examples[0]):  # There are none if every series has one step.
-            rows = rng.integers(len(examples[0]), size=(_UPDATES_PER_ROUND, _BATCH_VALUES // model.n_labels + 1))
+            rows = rng.integers(len(examples[0]), size=(updates_per_round, batch_size))
             trainer.run([part[chosen] for part in examples] for chosen in torch.from_numpy(rows))
         rule.weights = learner.arrays()
 

@@ -130,11 +130,10 @@ class Record:
         errors = []
         for proba in self._proba_by_label:
             labels = chain.decided(unlocked, unlocked.open, proba)
-            error = np.fmax.reduce(self.cost.own_error(labels.T, self.Y), axis=1, initial=0)
-            if self.calibrated:
-                risk = self.cost.largest_price() * (1 - chain.chance(proba, labels, unlocked.open, ~unlocked.open))
-                error = np.where(np.isnan(self.Y).any(1), error, risk)
-            errors.append(error)
+            if self.calibrated and self.dependence is not None:
+                errors.append(self.cost.largest_price() * (1 - chain.chance(proba, labels, ~np.isnan(self.Y.T))))
+            else:
+                errors.append(np.fmax.reduce(self.cost.own_error(labels.T, self.Y), axis=1, initial=0))
         return np.array(errors)
 
     def delay(self, price: float | None = None) -> np.ndarray:
@@ -172,7 +171,11 @@ class Record:
             if episode.done.all():
                 break
         steps = np.minimum(self.checkpoints[episode.steps - 1], self.last_steps)
-        return Decisions(episode.labels.T.view(np.int8), episode.proba.T, steps.T, self.horizon, episode.forced.T)
+        decisions = Decisions(episode.labels.T.view(np.int8), episode.proba.T, steps.T, self.horizon, episode.forced.T)
+        if chain is None:
+            return decisions
+        last_proba = self.proba[episode.t - 1, np.arange(len(self.Y))].T
+        return replace(decisions, set_proba=chain.chance(last_proba, episode.labels, ~episode.open))
 
     @cached_property
     def _proba_by_label(self) -> np.ndarray:

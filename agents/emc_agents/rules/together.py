@@ -23,6 +23,7 @@ class Together(BackwardInduction):
 
     _errors: np.ndarray | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
 
+    joint = True
     memoryless = False
 
     def learn(self, record: Record, goal: CostGoal) -> None:

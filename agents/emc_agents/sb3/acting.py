@@ -32,6 +32,9 @@ class SB3Policy(HazardPolicy):
     kind: PolicyKind
     slots: LabelFeatures | None
 
+    def __post_init__(self) -> None:
+        self.joint = self.slots is None
+
     @torch.no_grad()
     def logits(self, seen: Observation, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
         inputs = torch.tensor(seen.array if self.slots is None else self.slots.slots(seen.array))

@@ -140,7 +140,7 @@ class SB3Agent(Agent):
             algorithm.logger.close()
         self.history_ = keep_best.history
         # Waiting pays better on the series that a model has learnt than it will on new ones.
-        self.policy_.minimises_cost = self.model_.calibrated
+        self.policy_.minimises_cost = self.model_.is_calibrated_for(self.cost)
         return self.tuning_problem(val)
 
     def policy_series(self, train: Dataset) -> Dataset:
@@ -168,7 +168,7 @@ class SB3Agent(Agent):
     def _reward(self) -> str:
         if self.reward is not None:
             return self.reward
-        return "risk" if self.model_.calibrated else "shaped"
+        return "risk" if self.model_.is_calibrated_for(self.cost) else "shaped"
 
     def _divided(self, train: Dataset) -> list[Dataset]:
         return train.divide([1 - _POLICY_SHARE], self.seed)

@@ -1,6 +1,7 @@
 """What subset loss asks of a joint distribution of the labels."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,10 +34,10 @@ class Dependence(ABC):
             left[surest, series] = False
         return labels
 
-    def chance(self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """`[B]`, the probability of the `labels` in `asked` given those in `known`, by the chain rule."""
+    def chance(self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        """`[B]`, the probability of the `labels` in `asked`, by the chain rule."""
         chance = np.ones(marginals.shape[1])
-        known = known.copy()
+        known = np.zeros_like(asked)
         for label in np.flatnonzero(asked.any(1)):
             series = np.flatnonzero(asked[label])
             proba = self.given(marginals[:, series], labels[:, series], known[:, series])[label]
@@ -45,6 +46,7 @@ class Dependence(ABC):
         return chance
 
 
+@dataclass(frozen=True)
 class Independence(Dependence):
     """No label tells of another."""
 
@@ -55,3 +57,6 @@ class Independence(Dependence):
         self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray, known: np.ndarray
     ) -> np.ndarray:
         return np.where(asked, marginals > 0.5, labels)
+
+    def chance(self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        return np.where(labels, marginals, 1 - marginals).prod(0, where=asked)

@@ -33,11 +33,9 @@ class MarkovChain(Dependence):
                 backward /= backward[0] + backward[1]
         return proba
 
-    def chance(self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray, known: np.ndarray) -> np.ndarray:
-        first, links = self._links(marginals)
-        _, of_both = _forward(first, links, _allowed(labels, known | asked))
-        _, of_known = _forward(first, links, _allowed(labels, known))
-        return np.exp(of_both - of_known)
+    def chance(self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        _, totals = _forward(*self._links(marginals), _allowed(labels, asked))
+        return np.prod(totals, axis=0)
 
     def most_probable(
         self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray, known: np.ndarray
@@ -87,8 +85,8 @@ def _allowed(labels: np.ndarray, known: np.ndarray) -> np.ndarray:
     return ~np.stack((known & labels, known & ~labels), axis=1)
 
 
-def _forward(first: np.ndarray, links: np.ndarray, allowed: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each label's distribution `[2, B]` given what is allowed up to it, and the log-probability of all of that."""
+def _forward(first: np.ndarray, links: np.ndarray, allowed: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Each label's distribution `[2, B]` given what is allowed up to it, and the chance that it is allowed itself."""
     distributions: list[np.ndarray] = []
     totals = []
     weight = first
@@ -98,4 +96,4 @@ def _forward(first: np.ndarray, links: np.ndarray, allowed: np.ndarray) -> tuple
         weight = weight * allowed[label]
         totals.append(weight[0] + weight[1])
         distributions.append(weight / totals[-1])
-    return distributions, np.log(totals).sum(0)
+    return distributions, totals
