@@ -2,9 +2,10 @@
 
 import copy
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from emc_agents.sb3.acting import SB3Policy
 from emc_agents.sb3.algorithms import Algorithm, find_algorithm
 from emc_agents.sb3.cotraining import CoTraining
 from emc_agents.sb3.exploration import start_patient
+from emc_agents.sb3.exploring_starts import ExploringStartsVecEnv
 from emc_agents.sb3.features import LabelFeatures
 from emc_agents.sb3.per_label import OpenReplayBuffer, OpenRolloutBuffer, PerLabelVecEnv
 from emc_agents.sb3.validation import Checkpoint, KeepBest, reward_scale
@@ -49,6 +51,7 @@ _FOR_UNTRAINED = 6
 _MAX_PASSES = 30  # A small data set soon has nothing new to show.
 _SHORTEST_EPISODE = 20  # Shorter series get as many steps, and so as many updates.
 
+_SB3_GAMMA = 0.99  # The default of its off-policy algorithms.
 _TRUST = 4.5
 _RATE_ON_FEW_SERIES = 0.2  # Few series support only a small correction to the threshold that the policy starts as.
 
@@ -183,6 +186,13 @@ class SB3Agent(Agent):
         episodes = np.clip(_MAX_PASSES * len(data), self._row.episodes // 2, most)
         return int(episodes * max(data.last_steps(model.horizon).mean(), _SHORTEST_EPISODE))
 
+    def _view(self) -> Callable[..., EMCVecEnv]:
+        if self._row.policy:
+            return EMCVecEnv
+        if self._row.exploring_starts:
+            return partial(ExploringStartsVecEnv, share=self._row.exploring_starts)
+        return PerLabelVecEnv
+
     def _make_env(self, data: Dataset) -> EMCVecEnv:
         miss, false_alarm = self.cost.error_prices(data.n_labels)
         scale = reward_scale(self.cost)
@@ -193,8 +203,7 @@ class SB3Agent(Agent):
             delay=self.cost.delay if self.budget is None else 1.0,
             shared_delay=scale * self.cost.shared_delay,
         )
-        view = EMCVecEnv if self._row.policy else PerLabelVecEnv
-        env = view(
+        env = self._view()(
             num_envs=self._row.n_envs,
             dataset=data,
             split="all",
@@ -226,7 +235,11 @@ class SB3Agent(Agent):
         if not self._off_policy:
             settings.setdefault("rollout_buffer_class", OpenRolloutBuffer)
             return
-        settings.setdefault("replay_buffer_class", OpenReplayBuffer)
+        buffer_class = settings.setdefault("replay_buffer_class", OpenReplayBuffer)
+        if buffer_class is not None and issubclass(buffer_class, OpenReplayBuffer):
+            # SB3 hands these only to a buffer of its own choosing.
+            returns = {"n_steps": settings.pop("n_steps", 1), "gamma": settings.get("gamma", _SB3_GAMMA)}
+            settings["replay_buffer_kwargs"] = returns | (settings.get("replay_buffer_kwargs") or {})
         counted_in_slots = ["learning_starts"]
         if self._row.action_format == "discrete":  # An actor-critic's interval is in gradient steps, and stays.
             counted_in_slots.append("target_update_interval")

@@ -9,12 +9,14 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.utils import LinearSchedule
 from torch import nn
 
+from emc_agents.sb3.box_critic import SignTD3Policy
 from emc_agents.sb3.kinds import KINDS, PolicyKind
 
 _SHARED = "emc_agents.sb3.policies:HaltingPolicy"
 _MASKABLE = "emc_agents.sb3.contrib_policies:MaskableHaltingPolicy"
 _RECURRENT = "emc_agents.sb3.contrib_policies:RecurrentHaltingPolicy"
 _LAST_RATE = 0.05  # As a share of the first.
+_EXPLORING = 0.5  # The share of exploring starts, for a policy that explores only by its own actions.
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Algorithm:
             count the same steps, on the per-label view too.
         kind: What kind of policy the class has, as a key of `KINDS`. By default, that of its nearest ancestor
             in the table.
+        exploring_starts: The share of the `n_envs` series that reach the policy at a random step in training.
+            It needs the per-label view.
     """
 
     cls: str | type[BaseAlgorithm]
@@ -41,6 +45,11 @@ class Algorithm:
     n_envs: int
     settings: dict[str, Any] = field(default_factory=dict)
     kind: str | None = None
+    exploring_starts: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.exploring_starts and self.policy is not None:
+            raise ValueError("exploring_starts needs the per-label view, which is policy=None.")
 
     @property
     def policy_kind(self) -> PolicyKind:
@@ -72,7 +81,8 @@ _TRPO = _ON_POLICY | {
     "learning_rate": _fading(5e-3),
     "batch_size": 2048,
     "n_critic_updates": 2,
-    "cg_max_steps": 10,
+    "cg_max_steps": 5,
+    "target_kl": 0.003,  # Longer steps make the policy nearly deterministic before it has found its thresholds.
 }
 _PPO_PER_LABEL = _PPO | {"learning_rate": _fading(1e-3), "ent_coef": 0.03, "batch_size": 4096, "policy_kwargs": _MLP}
 _RECURRENT_PPO = _PPO | {"policy_kwargs": {"lstm_hidden_size": 16}}
@@ -89,20 +99,23 @@ _OFF_POLICY = {
 _DQN = _OFF_POLICY | {"target_update_interval": 1536, "exploration_final_eps": 0.5}
 _QRDQN = _DQN | {"policy_kwargs": _MLP | {"n_quantiles": 8}}
 _SAC = _OFF_POLICY | {"ent_coef": 0.002, "tau": 0.05}
-_TD3 = _OFF_POLICY | {"tau": 0.1}
+# With 3-step returns the critic learns what waiting is worth before the actor's tanh saturates.
+_TD3 = _OFF_POLICY | {"policy": SignTD3Policy, "tau": 0.1, "n_steps": 3}
 
 _SB3 = "stable_baselines3"
 _CONTRIB = "sb3_contrib"
 
 ALGORITHMS = {
-    # The class, the policy, the action format, episodes, n_envs, settings and the kind of policy.
+    # The class, the policy, the action format, episodes, n_envs, settings, the kind of policy and exploring starts.
     "ppo": Algorithm(f"{_SB3}:PPO", _SHARED, "multi-binary", 50_000, 512, _PPO, "actor-critic"),
-    "ppo-per-label": Algorithm(f"{_SB3}:PPO", None, "discrete", 50_000, 512, _PPO_PER_LABEL, "actor-critic"),
+    "ppo-per-label": Algorithm(
+        f"{_SB3}:PPO", None, "discrete", 50_000, 512, _PPO_PER_LABEL, "actor-critic", _EXPLORING
+    ),
     "a2c": Algorithm(f"{_SB3}:A2C", _SHARED, "multi-binary", 50_000, 256, _A2C, "actor-critic"),
     "dqn": Algorithm(f"{_SB3}:DQN", None, "discrete", 25_000, 256, _DQN, "q-network"),
-    "sac": Algorithm(f"{_SB3}:SAC", None, "box", 25_000, 256, _SAC, "squashed-gaussian"),
-    "td3": Algorithm(f"{_SB3}:TD3", None, "box", 25_000, 256, _TD3, "deterministic"),
-    "trpo": Algorithm(f"{_CONTRIB}:TRPO", _SHARED, "multi-binary", 40_000, 512, _TRPO, "actor-critic"),
+    "sac": Algorithm(f"{_SB3}:SAC", None, "box", 25_000, 256, _SAC, "squashed-gaussian", _EXPLORING),
+    "td3": Algorithm(f"{_SB3}:TD3", None, "box", 20_000, 256, _TD3, "deterministic", _EXPLORING),
+    "trpo": Algorithm(f"{_CONTRIB}:TRPO", _SHARED, "multi-binary", 25_000, 512, _TRPO, "actor-critic"),
     "maskable-ppo": Algorithm(f"{_CONTRIB}:MaskablePPO", _MASKABLE, "multi-binary", 40_000, 512, _PPO, "actor-critic"),
     "recurrent-ppo": Algorithm(
         f"{_CONTRIB}:RecurrentPPO", _RECURRENT, "multi-discrete", 25_000, 512, _RECURRENT_PPO, "recurrent"

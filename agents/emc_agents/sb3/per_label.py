@@ -14,7 +14,7 @@ from emc_agents.sb3.features import LabelFeatures
 from emc_agents.sb3.vec_env import EMCVecEnv
 from emc_gym.data.checks import whole_number
 from emc_gym.envs.label_features import is_open
-from emc_gym.wrappers import VectorPerLabel
+from emc_gym.envs.vector_wrappers import SlotStep, VectorPerLabel
 
 _NONE = -1  # As a place in a replay buffer.
 
@@ -42,9 +42,12 @@ class PerLabelVecEnv(EMCVecEnv):
         self.per_label = VectorPerLabel(self.batch)
         return self.per_label
 
+    def _step_slots(self, actions: np.ndarray) -> SlotStep:
+        return self.per_label.step_slots(actions)
+
     def step_wait(self) -> VecEnvStepReturn:
         n_labels = self.per_label.n_labels
-        step = self.per_label.step_slots(self._actions)
+        step = self._step_slots(self._actions)
         dones = step.terminated
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for slot, observation in zip(dones.nonzero()[0].tolist(), step.last_observations, strict=True):

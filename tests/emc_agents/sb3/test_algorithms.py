@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from stable_baselines3 import DDPG, DQN, PPO, SAC
+from stable_baselines3 import DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -59,7 +59,7 @@ def test_slots_mirror_the_joint_env(live):
         seen, rewards, dones, slot_infos = slots.step(action.ravel().astype(int))
         observations, _, ended, infos = joint.step(action)
         np.testing.assert_allclose(rewards, np.ravel([info["label_rewards"] for info in infos]), atol=1e-6)
-        np.testing.assert_array_equal(dones, (action.ravel() > halted) | ended.repeat(3))
+        np.testing.assert_array_equal(dones, (action.ravel() | ended.repeat(3)) & (halted == 0))
         np.testing.assert_array_equal(dones, ["terminal_observation" in info for info in slot_infos])
         assert not rewards[halted == 1].any()
 
@@ -141,6 +141,26 @@ def test_a_users_class_and_settings_are_used(ragged):
     stock = SB3Agent(steps=1000, settings={"policy": "MlpPolicy"}).fit(ragged, ragged)
     assert not isinstance(stock.policy_.network, HaltingPolicy)
     assert SB3Agent(algorithm=DDPG, steps=1000).fit(ragged, ragged).policy_.network.critic.n_critics == 1
+
+
+@pytest.mark.parametrize(("cls", "n_steps"), [(DQN, 1), (DQN, 5), (SAC, 5), (TD3, 2)])
+def test_n_steps_sets_how_far_an_off_policy_target_looks_ahead(cls, n_steps, evidence):
+    train, val, _ = evidence
+    batches = []
+
+    class Mine(cls):
+        def train(self, gradient_steps, batch_size):
+            batches.append(self.replay_buffer.sample(2000))
+
+    settings = {"n_steps": n_steps, "gamma": 0.9}
+    SB3Agent(algorithm=Mine, model="bayes", steps=6000, settings=settings).fit(train, val.subset(slice(50)))
+    batch = batches[-1]
+    going_on = batch.dones[:, 0] == 0
+    time_passed = (batch.next_observations - batch.observations)[going_on, 3] / 4  # That feature is 4 t / T − 2.
+    steps_ahead = (time_passed * train.horizon).round()
+    assert steps_ahead.max() == steps_ahead.median() == n_steps
+    if n_steps > 1:
+        np.testing.assert_allclose(batch.discounts[going_on, 0], 0.9**steps_ahead, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("reward", "paid"), [(None, "risk"), *((name, name) for name in REWARDS)])
