@@ -7,7 +7,7 @@ import pandas as pd
 from emc_experiments.report import plots
 from emc_experiments.report.sections import score_text
 from emc_experiments.rows import over_seeds
-from emc_experiments.tables import MISSING, to_markdown
+from emc_experiments.tables import MISSING, number, to_markdown
 
 
 def report(rows: pd.DataFrame, out: Path) -> str:
@@ -28,6 +28,7 @@ def _evidence_line(seeds: pd.DataFrame) -> dict[str, str]:
         "Model": first["model"],
         "Agent": first["agent"],
         "Gap closed": score_text(seeds, "gap_closed"),
+        "Worst seed": number(seeds["gap_closed"].min(), ".1%"),
         "CPU s": f"{seconds.mean():.0f}",
         "Steps": f"{first['curve'][-1][0]:,.0f}" if first["curve"] else MISSING,
     }
