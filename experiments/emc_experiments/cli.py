@@ -11,7 +11,19 @@ from typing import Any, NoReturn
 
 from emc_experiments.options import BENCHMARK, FITTING, PRICES, READING, SPELLING, add, as_flag, count, flag, given
 
-SUITES = ("paper", "algorithms", "early", "libraries", "guarantee", "leaderboard", "chains", "speed", "files")
+SUITES = (
+    "paper",
+    "algorithms",
+    "coupled",
+    "models",
+    "early",
+    "libraries",
+    "guarantee",
+    "leaderboard",
+    "chains",
+    "speed",
+    "files",
+)
 _FILES = "CSV, TSV, gzip, Parquet or xlsx files, a folder of them, or a .npz or .npy file"
 _NOT_CSV = (".xlsx", ".xls", ".parquet", ".gz", ".tsv", ".json")
 _ALL_CORES = -1

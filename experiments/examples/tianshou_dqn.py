@@ -39,7 +39,7 @@ class TianshouDQN:
         self.seed = seed
 
     def make_env(self, series: emc_gym.Dataset) -> gym.Env:
-        reward = "risk" if self.model_.calibrated else "shaped"
+        reward = "risk" if self.model_.is_calibrated_for(self.cost) else "shaped"
         env = gym.make("EMC-v0", dataset=series, split="all", model=self.model_, cost=self.cost, reward=reward)
         return gym.wrappers.TransformReward(PerLabel(env), lambda reward: REWARD_SCALE * reward)
 

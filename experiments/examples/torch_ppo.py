@@ -58,7 +58,7 @@ class TorchPPO:
             split="all",
             model=self.model_,
             cost=self.cost,
-            reward="risk" if self.model_.calibrated else "shaped",
+            reward="risk" if self.model_.is_calibrated_for(self.cost) else "shaped",
             co_train=self.co_train,
             autoreset_mode="SameStep",
         )

@@ -48,7 +48,7 @@ class TorchRLPPO:
             split="all",
             model=self.model_,
             cost=self.cost,
-            reward="risk" if self.model_.calibrated else "shaped",
+            reward="risk" if self.model_.is_calibrated_for(self.cost) else "shaped",
             autoreset_mode="SameStep",  # TorchRL refuses Gymnasium's default.
         )
         envs = VectorPerLabel(series_envs)

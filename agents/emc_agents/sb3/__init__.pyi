@@ -1,8 +1,10 @@
 from .agent import SB3Agent as SB3Agent
 from .algorithms import ALGORITHMS as ALGORITHMS
 from .algorithms import Algorithm as Algorithm
+from .box_critic import SignTD3Policy as SignTD3Policy
 from .cotraining import CoTraining as CoTraining
 from .exploration import start_patient as start_patient
+from .exploring_starts import ExploringStartsVecEnv as ExploringStartsVecEnv
 from .features import LabelFeatures as LabelFeatures
 from .per_label import OpenReplayBuffer as OpenReplayBuffer
 from .per_label import OpenRolloutBuffer as OpenRolloutBuffer

@@ -45,8 +45,9 @@ _POLICY_SHARE = 0.3  # Of the training series, when the model is frozen and woul
 _VALIDATED_VALUES = 500_000  # Where the training series validate.
 
 # The algorithm's episodes are multiplied by these, since realised errors are noisier than a calibrated
-# model's risk, and an untrained model has to learn first.
+# model's risk, a joint action is harder to learn than one label's, and an untrained model has to learn first.
 _FOR_UNCALIBRATED = 2
+_FOR_COUPLED = 3
 _FOR_UNTRAINED = 6
 _MAX_PASSES = 30  # A small data set soon has nothing new to show.
 _SHORTEST_EPISODE = 20  # Shorter series get as many steps, and so as many updates.
@@ -181,6 +182,8 @@ class SB3Agent(Agent):
         most = self._row.episodes
         if isinstance(model, RecurrentModel) and not model.trained:
             most *= _FOR_UNTRAINED
+        elif self.cost.couples_labels and self._row.policy:
+            most *= _FOR_COUPLED
         elif not model.calibrated:
             most *= _FOR_UNCALIBRATED
         episodes = np.clip(_MAX_PASSES * len(data), self._row.episodes // 2, most)
@@ -218,7 +221,10 @@ class SB3Agent(Agent):
     def _make_algorithm(self, env: EMCVecEnv) -> BaseAlgorithm:
         row = self._row
         settings: dict[str, Any] = {"policy": "MlpPolicy", "device": "cpu", "seed": self.seed}
-        settings |= row.settings | self.settings
+        settings |= row.settings
+        if self.cost.couples_labels:
+            settings |= row.if_coupled
+        settings |= self.settings
         settings["policy_kwargs"] = row.settings.get("policy_kwargs", {}) | self.settings.get("policy_kwargs", {})
         if row.policy is None:
             self._set_up_per_label(settings)

@@ -36,6 +36,7 @@ class Algorithm:
             in the table.
         exploring_starts: The share of the `n_envs` series that reach the policy at a random step in training.
             It needs the per-label view.
+        if_coupled: Settings that replace some of the others if the cost couples labels.
     """
 
     cls: str | type[BaseAlgorithm]
@@ -46,6 +47,7 @@ class Algorithm:
     settings: dict[str, Any] = field(default_factory=dict)
     kind: str | None = None
     exploring_starts: float = 0.0
+    if_coupled: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.exploring_starts and self.policy is not None:
@@ -71,6 +73,8 @@ def _fading(learning_rate: float) -> LinearSchedule:
 _MLP = {"net_arch": [32, 32], "activation_fn": nn.ReLU}
 _ON_POLICY = {"gamma": 1.0, "gae_lambda": 0.8, "n_steps": 16}
 _PPO = _ON_POLICY | {"learning_rate": _fading(5e-3), "n_epochs": 2, "batch_size": 2048}
+# A joint action has more local optima than one label's, and its return is noisier.
+_PPO_COUPLED = {"batch_size": 1024, "n_epochs": 3, "gae_lambda": 0.3, "ent_coef": 0.01}
 _A2C = _ON_POLICY | {
     "learning_rate": _fading(3e-3),
     "n_steps": 8,
@@ -107,7 +111,9 @@ _CONTRIB = "sb3_contrib"
 
 ALGORITHMS = {
     # The class, the policy, the action format, episodes, n_envs, settings, the kind of policy and exploring starts.
-    "ppo": Algorithm(f"{_SB3}:PPO", _SHARED, "multi-binary", 50_000, 512, _PPO, "actor-critic"),
+    "ppo": Algorithm(
+        f"{_SB3}:PPO", _SHARED, "multi-binary", 50_000, 512, _PPO, "actor-critic", if_coupled=_PPO_COUPLED
+    ),
     "ppo-per-label": Algorithm(
         f"{_SB3}:PPO", None, "discrete", 50_000, 512, _PPO_PER_LABEL, "actor-critic", _EXPLORING
     ),
@@ -137,4 +143,4 @@ def find_algorithm(algorithm: str | type[BaseAlgorithm] | Algorithm) -> Algorith
             if row.cls == f"{ancestor.__module__.partition('.')[0]}:{ancestor.__name__}":
                 return replace(row, cls=algorithm)
     like = ALGORITHMS["sac" if issubclass(algorithm, OffPolicyAlgorithm) else "ppo"]
-    return replace(like, cls=algorithm, settings={"gamma": 1.0})
+    return replace(like, cls=algorithm, settings={"gamma": 1.0}, if_coupled={})

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from stable_baselines3.common.distributions import BernoulliDistribution
 from stable_baselines3.common.policies import ActorCriticPolicy
 
+from emc_agents.sb3.correlated import CorrelatedBernoulli
 from emc_agents.sb3.features import LabelFeatures
 from emc_agents.sb3.networks import Actor, Critic
 
@@ -22,6 +24,7 @@ class SharedAcrossLabels:
         state_per_label: As in `LabelNetwork`. It needs many series.
     """
 
+    action_dist: Any
     action_net: Any
     value_net: Any
 
@@ -44,6 +47,8 @@ class SharedAcrossLabels:
         memory_size = getattr(self, "lstm_output_dim", 0)
         self.action_net = Actor(features, memory_size, width, state_per_label, self.action_net.out_features, trust)
         self.value_net = Critic(features, memory_size, width, state_per_label)
+        if features.cost.couples_labels and type(self.action_dist) is BernoulliDistribution:
+            self.action_dist = CorrelatedBernoulli(features.layout.n_labels)
         learning_rate = self.optimizer.defaults["lr"]
         self.optimizer = self.optimizer_class(self.parameters(), lr=learning_rate, **self.optimizer_kwargs)
 

@@ -88,14 +88,14 @@ class WideDeep(nn.Module):
     """Random trees with learnt leaves beside a small network (after Cheng et al., 2016), both pooled over the steps.
 
     The trees tell apart readings that differ only slightly, which a network smooths over. The network learns what
-    the trees cannot: oblique boundaries, and how evidence adds up.
+    the trees cannot: oblique boundaries, and how evidence adds up. In training each label gets one of the two at
+    random, so that neither leans on the other; afterwards it gets their mean.
     """
 
-    _LEAF_GAIN = 40.0  # A leaf is one of hundreds in a mean, and only a few series reach it.
-    _NETWORK_GAIN = 0.15  # Left at 1, the network overfits before the leaves have learnt.
+    _LEAF_GAIN = 40.0  # A leaf is one of many in a mean, and only a few series reach it.
     _INPUT_NOISE = 0.3
 
-    def __init__(self, n_inputs: int, n_labels: int, hidden_size: int = 32, trees: int = 300, depth: int = 8) -> None:
+    def __init__(self, n_inputs: int, n_labels: int, hidden_size: int = 96, trees: int = 120, depth: int = 10) -> None:
         super().__init__()
         self.sizes = [n_labels, hidden_size, hidden_size, 1]
         self.trees = RandomTrees(n_labels, trees, depth)
@@ -120,7 +120,9 @@ class WideDeep(nn.Module):
         steps = steps + 1
 
         hidden = self.decode(torch.cat((code, total / (2 * steps.sqrt()), peak, 1 / steps), dim=1))
-        logits = self._LEAF_GAIN * votes / steps + self._NETWORK_GAIN * self.head(hidden)
+        wide = self._LEAF_GAIN * votes / steps
+        deep = self.head(hidden)
+        logits = torch.where(torch.rand_like(wide) < 0.5, wide, deep) if self.training else (wide + deep) / 2
         return hidden, logits, torch.cat((votes, total, peak, steps), dim=1)
 
 

@@ -7,7 +7,7 @@ import json
 import platform
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -25,7 +25,6 @@ from emc_gym.data import Split
 from emc_gym.envs import Problem
 from emc_gym.envs.playing import play
 from emc_gym.evaluation import mean_cost, score
-from emc_gym.metrics import mean_of_known
 from emc_gym.models.registry import NamedFit
 from emc_gym.threads import one_thread
 
@@ -149,7 +148,7 @@ class Cell:
             test = test.task.fresh(FRESH_SERIES, agent.seed)
         problem = Problem(test, agent.model_, agent.cost)
         result = score(play(agent, problem), problem)
-        error = mean_of_known(agent.cost.error(result.decisions.labels, test.Y))
+        error = mean_cost(result.decisions, problem.with_cost(replace(agent.cost, delay=0.0)))
         scores = {"cost": result.cost, "earliness": result.earliness} | result.metrics | {"error_cost": error}
         if has_optimum(test, agent.cost) and agent.budget is None:
             scores |= against_the_optimum(result.cost, test, agent.cost)
