@@ -21,28 +21,29 @@ class Conditioning:
         if episode.open.all():
             return marginals
         of_being_right = np.where(episode.labels, marginals, 1 - marginals)
-        return np.where(episode.open, self._given_locks(episode, marginals), of_being_right)
+        return np.where(episode.open, self._given_locks(episode, marginals, episode.open), of_being_right)
 
     def halt(self, episode: Episode, wanted: np.ndarray, marginals: np.ndarray) -> np.ndarray:
         """As `Episode.halt`, but the labels that halt together get their most probable values as a set."""
         halting = episode.due(wanted)
         if np.count_nonzero(halting):
-            proba = self._given_locks(episode, marginals)
+            proba = self._given_locks(episode, marginals, halting)
             episode.lock(halting, proba, self._decided(episode, halting, marginals, proba))
         return halting
 
     def decided(self, episode: Episode, halting: np.ndarray, marginals: np.ndarray) -> np.ndarray:
         """The episode's labels as they would be if these were to halt now."""
-        return self._decided(episode, halting, marginals, self._given_locks(episode, marginals))
+        return self._decided(episode, halting, marginals, self._given_locks(episode, marginals, halting))
 
     def chance(self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray) -> np.ndarray:
         """`[...]`, the probability that the `labels` in `asked` are all right."""
         chance = self._dependence.chance(*map(_columns, (marginals, labels, asked)))
         return chance.reshape(marginals.shape[1:])
 
-    def _given_locks(self, episode: Episode, marginals: np.ndarray) -> np.ndarray:
+    def _given_locks(self, episode: Episode, marginals: np.ndarray, needed: np.ndarray) -> np.ndarray:
+        """Only the entries that are `needed` are sure to be conditioned."""
         locked = ~episode.open
-        partly_locked = np.flatnonzero(locked.any(0) & ~episode.done)
+        partly_locked = np.flatnonzero(locked.any(0) & needed.any(0))
         if len(partly_locked) == 0:
             return marginals
         proba = _columns(marginals).copy()

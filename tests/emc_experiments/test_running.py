@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
+from emc_agents import EarlyClassifier
 from emc_experiments.cli import main
+from emc_gym import Cost
 from emc_gym.models import LSTM
 
 AGENTS = """
@@ -199,7 +201,8 @@ def test_the_same_command_resumes(name, folder):
     assert all(row in rows_in(out) and len(list(folder.glob(f"starts/{row['seed']}-*"))) == 1 for row in before)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_serial_results(folder, tmp_path_factory):
+def test_a_cluster_takes_own_modules_and_survives_a_lost_worker(folder, my_net, tmp_path_factory):
+    own_module = ["--dataset", "data.npz", "--agents", "threshold", "--model", "my_net:Net"]
     elsewhere = tmp_path_factory.mktemp("workers")  # They see neither the data nor the agent's module.
     address, local = elsewhere / "scheduler.json", ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file"]
 
@@ -218,15 +221,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_results(folder, tmp_path
         victim = int(wait_for(lambda: list(folder.glob("starts/*")))[0].name.split("-")[1])
         next(worker for worker in processes[1:3] if worker.pid == victim).kill()
         assert processes[-1].wait(120) == 0
+        subprocess.run([*COMMAND, *own_module, "--out", "net", *command[-2:]], check=True, timeout=120)
     finally:
         for process in processes:
             process.kill()
             process.wait()
     assert len(list(folder.glob("starts/*"))) > 6  # The lost cell began again.
-    assert main(["benchmark", *SLOW, "--out", "serial"]) == 0
-    assert [row["scores"] for row in rows_in(folder / "cluster")] == [
-        row["scores"] for row in rows_in(folder / "serial")
-    ]
+    for options, remote in ((SLOW, "cluster"), (own_module, "net")):
+        assert main(["benchmark", *options, "--out", "serial"]) == 0
+        assert [row["scores"] for row in rows_in(folder / remote)] == [
+            row["scores"] for row in rows_in(folder / "serial")
+        ]
 
 
 NET = """
@@ -286,3 +291,14 @@ def test_train_and_predict_take_a_module_by_its_path(folder, my_net, capsys):
     assert "--module my_module:Net" in capsys.readouterr().err
     assert main(["predict", "model.emc", "data.npz", "--module", "my_net:Net"]) == 0
     assert len(capsys.readouterr().out.splitlines()) == 1 + 60 * 3
+
+
+def test_the_commands_take_every_part_of_a_cost(folder):
+    prices = ["--delay", "0.1,0.2,0.3", "--shared-delay", "0.2", "--loss", "subset"]
+    assert main(["train", "data.npz", "--agent", "together", "--model", "lstm", "--out", "model.emc", *prices]) == 0
+    assert EarlyClassifier.load("model.emc").cost == Cost(delay=[0.1, 0.2, 0.3], shared_delay=0.2, loss="subset")
+
+    assert main(["benchmark", "--dataset", "shared", "--agents", "optimal", "--delay", "0.2", "--out", "out"]) == 0
+    [row] = rows_in(folder / "out")
+    assert (row["prices"]["delay"], row["prices"]["shared_delay"]) == (0.2, 0.18)  # The task keeps what is not given.
+    assert row["scores"]["cost"] == pytest.approx(row["scores"]["error_cost"] + 0.2 * row["scores"]["earliness"])

@@ -18,10 +18,17 @@ from emc_gym.models.recurrent.modules import GRU
 
 _ENV_COUNTS = (16, 1024)
 _PUSH_RIGHT_RATE = 0.5  # Of CartPole's random actions.
+_COSTS = {
+    "a delay for each label, and a shared one": ("EMC-Shared-v0", Cost(delay=[0.1, 0.2, 0.3, 0.4], shared_delay=0.2)),
+    "subset loss, independent labels": ("EMC-Shared-v0", Cost(loss="subset")),
+    "subset loss, conditioned": ("EMC-Chain-v0", Cost(loss="subset")),
+}
 
 
 def report(workload: Workload) -> str:
-    return comparison_table([*_stepping(workload), *_torch_model(workload), _rhc(workload), _ppo(workload)])
+    return comparison_table(
+        [*_stepping(workload), *_costs(workload), *_torch_model(workload), _rhc(workload), _ppo(workload)]
+    )
 
 
 def _stepping(workload: Workload) -> Iterator[Comparison]:
@@ -43,6 +50,13 @@ def _stepping(workload: Workload) -> Iterator[Comparison]:
         ours = stepper(gym.make_vec("EMC-Evidence-v0", count))
         theirs = stepper(gym.make_vec("CartPole-v1", count), _PUSH_RIGHT_RATE)
         yield Comparison(f"VectorEnv of {count}, replayed", "CartPole's vector env", *workload.timer(ours, theirs))
+
+
+def _costs(workload: Workload) -> Iterator[Comparison]:
+    for name, (env_id, cost) in _COSTS.items():
+        for title, make in (("Env step", gym.make), ("VectorEnv of 1024", partial(gym.make_vec, num_envs=1024))):
+            seconds = workload.timer(stepper(make(env_id, cost=cost)), stepper(make(env_id, cost=Cost())))
+            yield Comparison(f"{title}, {name}", "the default cost", *seconds)
 
 
 def _torch_model(workload: Workload) -> Iterator[Comparison]:

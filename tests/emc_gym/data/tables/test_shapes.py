@@ -181,6 +181,14 @@ def test_a_steps_time_is_its_row_or_the_end_of_its_bin(times, step, ends):
     assert list(map(parser.times.format, read_series(table, parser, horizon=9, ongoing=False).times)) == ends
 
 
+def test_a_column_of_times_with_a_fixed_offset(tmp_path):
+    times = pd.to_datetime(["2024-01-31T23:10+01:00", "2024-02-01T01:20+01:00"])
+    table = pd.DataFrame({"id": 1, "time": times, "x": [1, 2], "label": 1})
+    table.to_parquet(tmp_path / "table.parquet")
+    for source in (table, tmp_path / "table.parquet"):
+        np.testing.assert_array_equal(load(source, step="1h").readings.ravel(), [1, np.nan, 2])
+
+
 def test_steps_count_from_zero_only_where_series_begin_there():
     assert log(["00:40", "01:10"], step="1h").readings.ravel().tolist() == [0, 1]
     assert log(["08:40", "09:10"], step="1h").readings.ravel().tolist() == [0.5]
