@@ -128,8 +128,6 @@ class Agent(ABC):
     def fit_model(self, train: Dataset, val: Dataset | None) -> Model:
         model = fitted_model(self.model, self.model_series(train), val, self.seed)
         model.check_fits(train)
-        if self.cost.loss == "subset":
-            model.fit_dependence(train, val, self.seed)
         return model
 
     def tuning_problem(self, data: Dataset) -> Problem:

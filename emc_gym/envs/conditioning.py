@@ -7,6 +7,7 @@ import numpy as np
 
 from emc_gym.cost import Cost
 from emc_gym.envs.episode import Episode
+from emc_gym.models import Model
 from emc_gym.models.dependence import Dependence, Independence
 
 
@@ -58,6 +59,11 @@ class Conditioning:
             arguments = _chosen(several, marginals, episode.labels, halting, ~episode.open)
             labels[:, several] = self._dependence.most_probable(*arguments)
         return labels.reshape(halting.shape)
+
+
+def dependence_under(cost: Cost, model: Model) -> Dependence | None:
+    """A model is not asked for one that the cost would not use, since it may have to learn it."""
+    return model.dependence if cost.loss == "subset" else None
 
 
 def conditioning(cost: Cost, dependence: Dependence | None) -> Conditioning | None:

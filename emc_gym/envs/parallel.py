@@ -22,8 +22,8 @@ except ModuleNotFoundError as error:
 class EMCParallelEnv(ProblemView, ParallelEnv):
     """Each label is an agent, named after it, which leaves the game when it halts. It takes `EMCEnv`'s arguments.
 
-    An agent observes, acts and earns as in `emc_gym.wrappers.PerLabel`. Its info has the series' `index`.
-    `state()` is the joint observation, for a central critic.
+    An agent observes, acts and earns as in `emc_gym.wrappers.PerLabel`, and so sees nothing of the other labels.
+    Its info has the series' `index`. `state()` is the joint observation, for a central critic.
     """
 
     metadata = rendering.METADATA | {"name": "emc_v0", "is_parallelizable": True}

@@ -88,8 +88,6 @@ class Problem:
         if split != "all" or not isinstance(model, Model):
             parts = data.split(split_seed, grouped=grouped)
             model = fitted_model(model, parts.train, parts.val, split_seed)
-            if cost.loss == "subset":
-                model.fit_dependence(parts.train, parts.val, split_seed)
             data = parts._asdict().get(split, data)
         honest = bool(model.out_of_fold(data).any())
         return cls(data, model, cost, action_format, honest, co_train)

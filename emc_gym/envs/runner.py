@@ -7,7 +7,7 @@ import numpy as np
 
 from emc_gym.cost import Cost
 from emc_gym.decisions import OPEN, Decisions
-from emc_gym.envs.conditioning import conditioning
+from emc_gym.envs.conditioning import conditioning, dependence_under
 from emc_gym.envs.episode import Episode
 from emc_gym.models import Model
 
@@ -35,7 +35,7 @@ class Runner:
     def __init__(self, model: Model, cost: Cost, batch_shape: tuple[int, ...]) -> None:
         self.model = model
         self.decide = cost.decision_rule(model.n_labels, len(batch_shape))
-        self.conditioning = conditioning(cost, model.dependence)
+        self.conditioning = conditioning(cost, dependence_under(cost, model))
         self._proba_rows = slice(model.state_size, None)
         self._clock = (np.arange(model.horizon + 1) / model.horizon).astype(np.float32)
         self._no_output = np.zeros((model.state_size + model.n_labels, *batch_shape), np.float32)

@@ -33,8 +33,9 @@ class Scene:
             proba = problem.paths.at(index, np.arange(1, t + 1))
         else:
             proba = problem.model.paths(series, np.where(steps > 0, steps, t)[None]).proba[:t]
+        latest = simulation.runner.proba[:, row]
         verdicts = []
-        for step, p, decided, truth, now in zip(steps, locked, labels, series.Y[0], proba[-1], strict=True):
+        for step, p, decided, truth, now in zip(steps, locked, labels, series.Y[0], latest, strict=True):
             verdict = f"{'yes' if decided else 'no'} at step {step} (p={p:.2f})" if step else f"open (p={now:.2f})"
             if done and not np.isnan(truth):
                 verdict += ", right" if decided == truth else ", wrong"

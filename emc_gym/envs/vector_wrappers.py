@@ -71,10 +71,10 @@ class SlotStep(NamedTuple):
 class VectorPerLabel(_SlotsWrapper):
     """N series as `N · L` envs, or slots; slot `i · L + l` decides label `l` of series `i`.
 
-    A slot observes, acts and earns as in `PerLabel`. It is `terminated` once, when its label halts. It then idles
-    until the series' other labels have halted: it earns 0, its action is ignored, and the last entry of its
-    observation is 1. `info["active"]` is False for such a step, which is best left out of a loss.
-    `info["index"]` is each slot's series. A list of seeds or of indices has one for each series.
+    A slot observes, acts and earns as in `PerLabel`, and so sees nothing of the other labels. It is `terminated`
+    once, when its label halts. It then idles until the series' other labels have halted: it earns 0, its action is
+    ignored, and the last entry of its observation is 1. `info["active"]` is False for such a step, which is best left
+    out of a loss. `info["index"]` is each slot's series. A list of seeds or of indices has one for each series.
     """
 
     def __init__(self, env: VectorEnv) -> None:

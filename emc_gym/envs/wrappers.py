@@ -57,6 +57,8 @@ class PerLabel(gym.Wrapper[np.ndarray, Any, np.ndarray, Any], RecordConstructorA
     It observes that label's row of `LabelFeatures`, acts in `Discrete(2)` (or `Box(-1, 1, (1,))` with
     `action_format="box"`) and earns that label's reward. The other labels wait, and halt with it.
     `reset` draws the label, or takes `options={"label": l}`. Every info has it as `label`.
+
+    It ignores the other labels, and so cannot express the best policy under shared delay or subset loss.
     """
 
     def __init__(self, env: gym.Env[np.ndarray, Any]) -> None:

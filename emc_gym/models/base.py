@@ -8,10 +8,10 @@ import numpy as np
 
 from emc_gym.cost import Cost
 from emc_gym.data import Dataset, Series
-from emc_gym.models.dependence import Dependence
+from emc_gym.models.dependence import Dependence, HeldOut
 from emc_gym.models.fingerprints import Fingerprints
 from emc_gym.models.paths import Paths
-from emc_gym.saving.fields import Count
+from emc_gym.saving.fields import TRANSIENT, Count
 
 
 class Model(ABC):
@@ -76,9 +76,6 @@ class Model(ABC):
         """Learn from `train`. `val` may be None unless the model `needs_validation`."""
         return self
 
-    def fit_dependence(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> None:  # noqa: B027
-        """Learn the `dependence` of a fitted model, unless it has one. Only subset loss asks for that."""
-
     def has_seen(self, series: Series) -> bool | None:
         """Did the model train on these series? None if it cannot tell, as with one that was trained elsewhere."""
         return None
@@ -137,13 +134,15 @@ class LearntModel(Model):
 
     Attributes:
         training_series: None if the model comes from a file that did not record them.
+        held_out: What the `dependence` is learnt from. It is not saved.
     """
 
     n_features: Count = field(init=False, repr=False)
     n_labels: Count = field(init=False, repr=False)
     horizon: Count = field(init=False, repr=False)
     training_series: Fingerprints | None = field(init=False, repr=False)
-    dependence: Dependence | None = field(init=False, repr=False, default=None)
+    learnt_dependence: Dependence | None = field(init=False, repr=False, default=None)
+    held_out: HeldOut | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
 
     @property
     def is_fitted(self) -> bool:
@@ -153,15 +152,14 @@ class LearntModel(Model):
     def needs_validation(self) -> bool:
         return not self.is_fitted
 
-    def fit_dependence(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> None:
-        if self.dependence is not None:
-            return
-        from emc_gym.models.dependence.training import learn_dependence  # Only training needs torch.
+    @property
+    def dependence(self) -> Dependence | None:  # type: ignore[override]
+        """It is learnt when it is first asked for, since only subset loss needs it."""
+        if self.learnt_dependence is None and self.held_out is not None:
+            from emc_gym.models.dependence.training import learn_dependence  # Only training needs torch.
 
-        data = train if val is None or self.is_honest_on(train) else val
-        paths = self.honest_paths(data)
-        series, _ = data.places(self.horizon)
-        self.dependence = learn_dependence(paths.proba, data.Y, series, seed)
+            self.learnt_dependence = learn_dependence(self.held_out)
+        return self.learnt_dependence
 
     def has_seen(self, series: Series) -> bool | None:
         return None if self.training_series is None else self.training_series.cover(series)
@@ -170,5 +168,6 @@ class LearntModel(Model):
         self.n_features = train.n_features
         self.n_labels = train.n_labels
         self.horizon = train.horizon
-        self.dependence = None
+        self.learnt_dependence = None
+        self.held_out = None
         self.training_series = Fingerprints.of(train, train.horizon)

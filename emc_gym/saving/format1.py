@@ -52,7 +52,7 @@ def _lstm(*, state_size: Any, trained: Any = False, subsets: Any = (), free_unit
         free_units=free_units,
         pretraining=training(max_updates=1500, patience=20),
         training_series=None,
-        dependence=None,
+        learnt_dependence=None,
         **rest,
     )
 
@@ -64,7 +64,7 @@ def _summary(
 
 
 def _summary_model(type_name: str, *, summary: Any, steps: Any, base_log_odds: Any, **rest: Any) -> Record:
-    return record(type_name, features=summary, checkpoints=steps, training_series=None, dependence=None, **rest)
+    return record(type_name, features=summary, checkpoints=steps, training_series=None, learnt_dependence=None, **rest)
 
 
 def _ensemble(*, own_memory: Any, **rest: Any) -> Record:

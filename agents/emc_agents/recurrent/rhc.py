@@ -13,6 +13,7 @@ from emc_agents.recurrent.rhc_training import HaltingChain, Objective
 from emc_agents.recurrent.stacking import Job, Member, StackedAgent, network_of, train_members
 from emc_gym import Dataset
 from emc_gym.chains.layers import Subsets, label_subsets
+from emc_gym.envs.conditioning import dependence_under
 from emc_gym.models import LSTM
 from emc_gym.models.recurrent.base import RecurrentModel
 from emc_gym.models.recurrent.settings import PRETRAINING
@@ -63,12 +64,10 @@ class RHC(StackedAgent):
             model = copy.deepcopy(template)
         else:
             model = self.new_model(train, self.reads_mask)
-        if self.cost.loss == "subset":
+        if self.cost.loss == "subset" and not model.trained:
             # How labels depend on one another is learnt beyond the marginals, so those have to come first.
-            if not model.trained:
-                model.pretraining = model.pretraining or PRETRAINING
-                model.fit(train, val, self.seed)
-            model.fit_dependence(train, val, self.seed)
+            model.pretraining = model.pretraining or PRETRAINING
+            model.fit(train, val, self.seed)
         return model
 
     @classmethod
@@ -77,7 +76,9 @@ class RHC(StackedAgent):
         for job in jobs:
             agent = job.agent
             model = agent._starting_model(job.train, job.val)
-            objective = Objective(agent.cost, agent.budget, agent.lam, agent.exploration_decay, model.dependence)
+            objective = Objective(
+                agent.cost, agent.budget, agent.lam, agent.exploration_decay, dependence_under(agent.cost, model)
+            )
             members.append(ChainMember.of(agent, model, job.train, job.val, objective))
         train_chains(members, progress)
         for job, member in zip(jobs, members, strict=True):

@@ -11,7 +11,7 @@ from emc_agents.policy import Observation, Policy
 from emc_gym import Cost, Decisions
 from emc_gym.data.splitting import units
 from emc_gym.envs import Episode, Layout, Problem
-from emc_gym.envs.conditioning import conditioning
+from emc_gym.envs.conditioning import conditioning, dependence_under
 from emc_gym.models.dependence import Dependence
 from emc_gym.models.paths import checkpoints
 from emc_gym.saving.fields import Indices, Shares, Steps, require, require_shape
@@ -51,7 +51,9 @@ class Record:
         proba = problem.paths.at(np.arange(len(data)), np.minimum(at[:, None], last_steps))
         unit = units(len(data), data.groups)
         cost = problem.cost.tabulated(horizon)  # A function could not be saved.
-        return cls(at, last_steps, proba, data.Y, unit, cost, problem.model.calibrated, problem.model.dependence)
+        return cls(
+            at, last_steps, proba, data.Y, unit, cost, problem.model.calibrated, dependence_under(cost, problem.model)
+        )
 
     def check_loaded(self) -> None:
         require_shape(self.proba, len(self.checkpoints), *self.Y.shape)

@@ -26,6 +26,7 @@ class PerLabelVecEnv(EMCVecEnv):
     `action_format="box"`. It is done once, when its label halts, and then idles until the series ends.
     The series' last info is in one of the slots that halt last.
     The buffers below keep idle steps out of the updates. SB3 counts L timesteps for a series' one step.
+    A slot sees nothing of the other labels, which matters under shared delay or subset loss.
     """
 
     def __init__(

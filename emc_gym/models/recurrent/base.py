@@ -10,6 +10,7 @@ import numpy as np
 from emc_gym.data import Dataset, Series
 from emc_gym.data.checks import some_known_label
 from emc_gym.models.base import LearntModel
+from emc_gym.models.dependence import HeldOut
 from emc_gym.models.fingerprints import Fingerprints
 from emc_gym.models.recurrent.scaling import Scaler
 from emc_gym.models.recurrent.settings import PRETRAINING, Training
@@ -58,11 +59,9 @@ class RecurrentModel(LearntModel):
         learner.fit([train], [val], self.pretraining)
         self.load_weights(learner.network.weights(0))
         self.remember(train)
+        if self.reads_mask:
+            self.held_out = HeldOut.sample(self.paths(val).proba, val.Y, val.places(self.horizon)[0])
         return self
-
-    def fit_dependence(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> None:
-        if self.reads_mask and self.trained:
-            super().fit_dependence(train, val, seed)
 
     def initialise(self, train: Dataset, seed: int = 0) -> Self:
         """Give it fresh weights. Only the input scaling and the base rates come from `train`."""

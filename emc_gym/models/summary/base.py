@@ -11,10 +11,13 @@ from emc_gym.data.checks import some_known_label
 from emc_gym.logistic import log_odds
 from emc_gym.metrics import base_rates, has_both_classes
 from emc_gym.models.base import LearntModel
+from emc_gym.models.dependence import HeldOut
 from emc_gym.models.paths import checkpoints
 from emc_gym.models.summary.blend import Blend
 from emc_gym.models.summary.features import RunningFeatures
 from emc_gym.saving.fields import Flags, Shares, Steps, require, require_shape
+
+_HELD_OUT_ROWS = 20_000
 
 
 @dataclass(eq=False, repr=False)
@@ -94,6 +97,10 @@ class SummaryModel(LearntModel):
         """Calibrate on `scores [N, K, L, S]` of unseen series at `steps [K]`."""
         time = np.where(steps <= data.lengths[:, None], steps / self.horizon, np.nan)
         self.blend = Blend.fit(scores, time, np.where(self.varies, data.Y, np.nan), prior, self.base_log_odds)
+        series, places = np.nonzero(~np.isnan(time))
+        chosen = np.random.default_rng(0).permutation(len(series))[:_HELD_OUT_ROWS]
+        proba = self._proba(scores[series[chosen], places[chosen]], steps[places[chosen]])
+        self.held_out = HeldOut.sample(proba, data.Y, series[chosen])
 
     def _proba(self, scores: np.ndarray, t: np.ndarray) -> np.ndarray:
         return np.where(self.varies, self.blend(scores, t / self.horizon), self.base_rates)

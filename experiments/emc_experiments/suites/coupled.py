@@ -1,5 +1,6 @@
 """The report of coupled.toml, and its one ablation."""
 
+import copy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from emc_experiments.report.sections import score_text
 from emc_experiments.rows import over_seeds
 from emc_experiments.tables import MISSING, to_markdown
 from emc_gym import Dataset, Model
-from emc_gym.models import fitted_model
+from emc_gym.models.base import LearntModel
 
 
 @dataclass(kw_only=True, eq=False)
@@ -18,7 +19,11 @@ class ThresholdOnMarginals(Threshold):
     """Its model never learns how the labels depend on one another."""
 
     def fit_model(self, train: Dataset, val: Dataset | None) -> Model:
-        return fitted_model(self.model, train, val, self.seed)
+        model = copy.copy(super().fit_model(train, val))
+        assert isinstance(model, LearntModel)
+        model.held_out = None
+        model.learnt_dependence = None
+        return model
 
 
 def report(rows: pd.DataFrame, out: Path) -> str:

@@ -8,6 +8,7 @@ from emc_agents import EarlyClassifier
 from emc_gym import Cost, Dataset, load
 from emc_gym.envs import EMCEnv
 from emc_gym.models import Bayes, make_model
+from emc_gym.models.dependence import HeldOut
 from emc_gym.models.dependence.training import learn_dependence
 
 SUBSET = Cost(loss="subset")
@@ -31,8 +32,15 @@ def test_a_lock_moves_the_labels_that_depend_on_it(name):
         np.testing.assert_allclose(after[env.layout.proba][1:], [locked, not locked], atol=0.2)
 
 
-def test_hamming_loss_learns_no_dependence():
-    assert EMCEnv(dataset=copied_labels(200), model="lstm").model.dependence is None
+def test_a_model_learns_it_only_once_subset_loss_asks():
+    train, val, test = copied_labels(500).split()
+    model = make_model("lstm").fit(train, val)
+    EMCEnv(dataset=test, split="all", model=model).reset()
+    assert model.learnt_dependence is None
+    env = EMCEnv(dataset=test, split="all", model=model, cost=SUBSET)
+    env.reset(seed=0)
+    assert env.step([1, 0, 0])[0][env.layout.proba][1:].sum() == pytest.approx(1, abs=0.1)
+    assert model.learnt_dependence is not None
 
 
 def test_it_comes_near_to_the_exact_conditionals_and_keeps_the_marginals():
@@ -40,7 +48,7 @@ def test_it_comes_near_to_the_exact_conditionals_and_keeps_the_marginals():
     exact = Bayes(data.task)
     proba = exact.paths(data).proba
     series, _ = data.places()
-    learnt = learn_dependence(proba, data.Y, series, seed=0)
+    learnt = learn_dependence(HeldOut.sample(proba, data.Y, series))
     labels = data.Y[series].T == 1
     known = np.random.default_rng(0).random(labels.shape) < 0.4
     errors = np.abs(learnt.given(proba.T, labels, known) - exact.dependence.given(proba.T, labels, known))
@@ -54,7 +62,7 @@ def test_it_learns_more_than_pairs_and_skips_unknown_labels():
     Y[:, 2] = Y[:, 0] ^ Y[:, 1]
     with_gaps = np.where(rng.random(Y.shape) < 0.2, np.nan, Y)
     marginals = np.full(Y.shape, 0.5, np.float32)
-    learnt = learn_dependence(marginals, with_gaps, np.arange(2000), seed=0)
+    learnt = learn_dependence(HeldOut(marginals, with_gaps, n_series=2000))
     first_two = np.broadcast_to([[True], [True], [False]], Y.T.shape)
     np.testing.assert_allclose(learnt.given(marginals.T, Y.T, first_two)[2], Y[:, 2], atol=0.1)
 
