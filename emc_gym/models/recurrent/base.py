@@ -50,13 +50,16 @@ class RecurrentModel(LearntModel):
         self.initialise(train, seed)
         if self.pretraining is None:
             return self
-        from emc_gym.models.recurrent.supervised import PrefixLearner  # Keeps torch out of `import emc_gym`.
+        # These keep torch out of `import emc_gym`.
+        from emc_gym.models.recurrent.calibration import calibrate
+        from emc_gym.models.recurrent.supervised import PrefixLearner
 
         some_known_label(train.Y, "training")
         if val is None:
             raise ValueError(f"{type(self).__name__} needs validation series to stop early on.")
         learner = PrefixLearner(self.network([self]), [seed])
         learner.fit([train], [val], self.pretraining)
+        calibrate(learner.network, val, self.pretraining)
         self.load_weights(learner.network.weights(0))
         self.remember(train)
         if self.reads_mask:

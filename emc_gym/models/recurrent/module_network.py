@@ -30,5 +30,8 @@ class ModuleNetwork(Network):
         """As is usual, the weight matrices: not biases, nor the gains of normalisation layers."""
         return [parameter for parameter in self.module.parameters() if parameter.ndim > 1]
 
+    def calibration(self) -> nn.Parameter | None:
+        return dict(self.module.named_parameters()).get("calibration")
+
     def weights(self, member: int) -> dict[str, np.ndarray]:
         return state_arrays(self.module)

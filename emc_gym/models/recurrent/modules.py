@@ -89,7 +89,7 @@ class WideDeep(nn.Module):
 
     The trees tell apart readings that differ only slightly, which a network smooths over. The network learns what
     the trees cannot: oblique boundaries, and how evidence adds up. In training each label gets one of the two at
-    random, so that neither leans on the other; afterwards it gets their mean.
+    random, so that neither leans on the other; afterwards it gets a sum, weighted on the validation series.
     """
 
     _LEAF_GAIN = 40.0  # A leaf is one of many in a mean, and only a few series reach it.
@@ -108,6 +108,7 @@ class WideDeep(nn.Module):
         )
         self.decode = nn.Sequential(nn.Dropout(0.2), nn.Linear(3 * hidden_size + 1, hidden_size), nn.ReLU())
         self.head = nn.Linear(hidden_size, n_labels)
+        self.calibration = nn.Parameter(torch.tensor([0.5, 0.5]))
 
     def forward(self, x: Tensor, state: Tensor | None) -> Outputs:
         if state is None:
@@ -122,7 +123,10 @@ class WideDeep(nn.Module):
         hidden = self.decode(torch.cat((code, total / (2 * steps.sqrt()), peak, 1 / steps), dim=1))
         wide = self._LEAF_GAIN * votes / steps
         deep = self.head(hidden)
-        logits = torch.where(torch.rand_like(wide) < 0.5, wide, deep) if self.training else (wide + deep) / 2
+        if self.training:
+            logits = torch.where(torch.rand_like(wide) < 0.5, wide, deep)
+        else:
+            logits = torch.stack((wide, deep), dim=2) @ self.calibration
         return hidden, logits, torch.cat((votes, total, peak, steps), dim=1)
 
 

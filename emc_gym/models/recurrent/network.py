@@ -48,6 +48,10 @@ class Network(nn.Module, ABC):
     def decayed(self) -> list[nn.Parameter]:
         """The parameters that weight decay acts on."""
 
+    def calibration(self) -> nn.Parameter | None:
+        """A few numbers that pretraining fits last, on the validation series."""
+        return None
+
     @abstractmethod
     def weights(self, member: int) -> dict[str, np.ndarray]:
         """A copy of one member's, for its model's `load_weights`."""

@@ -145,3 +145,23 @@ def test_a_module_of_the_wrong_form_is_shown_the_right_one(module, message, ragg
     with pytest.raises(ValueError, match=message) as error:
         gym.make("EMC-v0", dataset=ragged, model=TorchModel(module))
     assert "def forward(self, x, state)" in str(error.value)
+
+
+class Overconfident(torch.nn.Module):
+    """Deployed, its logits are twice what it learnt, unless they are calibrated."""
+
+    def __init__(self, n_inputs, n_labels):
+        super().__init__()
+        self.head = torch.nn.Linear(n_inputs, n_labels)
+        self.calibration = torch.nn.Parameter(torch.tensor(1.0))
+
+    def forward(self, x, state):
+        logits = self.head(x)
+        return x, logits if self.training else 2 * self.calibration * logits, None
+
+
+def test_a_calibration_parameter_is_fitted_on_the_validation_series():
+    train, val, _ = load("evidence", n_series=4000, length=3, n_labels=2).split()
+    model = TorchModel(Overconfident, pretraining={"epochs": 1, "learning_rate": 0.1}).fit(train, val)
+    assert model.weights["calibration"] == pytest.approx(0.5, abs=0.12)
+    assert all(parameter.requires_grad for parameter in model.network([model]).parameters())
