@@ -80,7 +80,9 @@ def test_it_lands_on_its_budget(name, score):
     train, val, _ = data.split()
     agent = quick(name, budget=0.43).fit(train, val)
     earliness = score(agent, data.task.sample(4000, seed=1)).earliness
-    assert earliness == (pytest.approx(0.4) if name in FIXED_STEP else pytest.approx(0.43, abs=0.035))
+    halts_per_series = 1 if name == "together" else 3  # The sampling error falls with the halts that it tunes on.
+    tolerance = 0.06 / halts_per_series**0.5
+    assert earliness == (pytest.approx(0.4) if name in FIXED_STEP else pytest.approx(0.43, abs=tolerance))
 
 
 @pytest.mark.parametrize("name", ["fixed", "threshold", "threshold-per-label", "rhc", "earliest", "ppo", "dqn", *RULES])

@@ -1,30 +1,19 @@
 """A rule that sees the whole observation, and learns what waiting gains by fitted Q-iteration (Ernst et al., 2005)."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from emc_agents.policy import Observation, Policy
+from emc_agents.rules.gain_network import choose
 from emc_agents.tuning import CostGoal
 from emc_gym.envs import Problem
-from emc_gym.envs.label_features import N_LABEL_FEATURES, N_OTHER_FEATURES, RISK, label_features, other_labels
 from emc_gym.saving.fields import Floats
 
-N_INPUTS = N_LABEL_FEATURES + 2 * N_OTHER_FEATURES
-_OTHERS_SCALE = 3.0  # Gives those inputs the range of a label's own.
-_GAIN_SCALE = 0.1
-_RISK_PRIOR = 0.02
 # The dial is a fee for each label that waits, on a sinh scale: fine near 0, and beyond any gain at its ends.
 _SMALL_FEE = 2e-3
 _FEE_REACH = 12.0
-
-
-class Choice(NamedTuple):
-    """The labels that are to wait, and what each is expected to gain by that. Both are `[B, L]`."""
-
-    waiting: np.ndarray
-    gains: np.ndarray
 
 
 @dataclass(eq=False)
@@ -46,62 +35,12 @@ class LookAhead(Policy):
         from emc_agents.rules.look_ahead_training import fit_gains  # Only training needs torch.
 
         self.turn(0.0)
-        fit_gains(self, problem, goal, seed)
+        self.weights = fit_gains(problem, goal, seed)
         self.minimises_cost = goal.calibrated  # From realised errors it learns too noisily to be left alone.
 
     def halts(self, seen: Observation, state: Any) -> tuple[np.ndarray, Any]:
         running = np.flatnonzero((seen.halted == 0).any(1))
         halt = np.ones(seen.proba.shape, bool)
         fee = _SMALL_FEE * np.sinh(_FEE_REACH * self.dial)
-        halt[running] = ~self.choose(seen.rows(running), fee).waiting
+        halt[running] = ~choose(self.weights, seen.rows(running), fee).waiting
         return halt, None
-
-    def choose(self, seen: Observation, fee: float = 0.0) -> Choice:
-        is_open = seen.halted == 0
-        gains = self._gains(seen, is_open)
-        worthwhile = is_open & (gains > fee)
-        if not seen.cost.couples_labels:
-            return Choice(worthwhile, gains * worthwhile)
-
-        # There are too many sets to try them all. These drop the labels that gain least while all wait.
-        rank = np.where(is_open, -gains, np.inf).argsort(1).argsort(1)
-        n_open = is_open.sum(1)
-        sizes = np.sort([np.minimum(n_open, 1), worthwhile.sum(1), n_open - 2, n_open - 1], axis=0)
-        best = Choice(is_open.copy(), gains * is_open)
-        tried = np.zeros_like(n_open)
-        for size in sizes:
-            rows = np.flatnonzero((size > tried) & (size < n_open))
-            waiting = rank[rows] < size[rows, None]
-            gains = self._gains(seen.rows(rows), waiting) * waiting
-            better = (gains - fee * waiting).sum(1) > (best.gains - fee * best.waiting)[rows].sum(1)
-            best.waiting[rows[better]] = waiting[better]
-            best.gains[rows[better]] = gains[better]
-            tried = np.maximum(tried, size)
-        pays = (best.gains - fee * best.waiting).sum(1, keepdims=True) > 0
-        return Choice(best.waiting & pays, best.gains * pays)
-
-    def _gains(self, seen: Observation, waiting: np.ndarray) -> np.ndarray:
-        return network_gains(self.weights, network_inputs(seen, waiting), seen.features)
-
-
-def network_inputs(seen: Observation, waiting: np.ndarray) -> np.ndarray:
-    """`[B, L, N_INPUTS]`: a label's own features, and those of the others before and after this choice."""
-    inputs = np.zeros((*waiting.shape, N_INPUTS), np.float32)
-    inputs[:, :, :N_LABEL_FEATURES] = label_features(seen.array, seen.layout, seen.cost.thresholds(waiting.shape[1]))
-    if seen.cost.couples_labels:
-        is_open = seen.halted == 0
-        once_locked = np.where(is_open & ~waiting, np.maximum(seen.proba, 1 - seen.proba), seen.proba)
-        others = other_labels(seen.proba, is_open, seen.cost), other_labels(once_locked, waiting, seen.cost)
-        inputs[:, :, N_LABEL_FEATURES:] = _OTHERS_SCALE * np.concatenate(others, axis=2)
-    return inputs
-
-
-def network_gains(weights: Any, inputs: Any, state: Any) -> Any:
-    """`[B, L]`, for arrays and tensors alike. Only the bias and the weights of the state differ between labels."""
-    n_labels, width = weights["bias"].shape
-    hidden = inputs.reshape(-1, N_INPUTS) @ weights["first"]
-    hidden = hidden.reshape(-1, n_labels, width) + (state @ weights["state"]).reshape(-1, n_labels, width)
-    hidden = (hidden + weights["bias"]).clip(min=0).reshape(-1, width)
-    hidden = (hidden @ weights["second"] + weights["second_bias"]).clip(min=0)
-    # Where series are too few to learn from, the rule stays a threshold on the risk.
-    return _GAIN_SCALE * (hidden @ weights["last"]).reshape(-1, n_labels) + _RISK_PRIOR * inputs[:, :, RISK]

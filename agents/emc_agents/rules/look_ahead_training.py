@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from emc_agents.policy import Observation
-from emc_agents.rules.look_ahead import N_INPUTS, Choice, LookAhead, network_gains, network_inputs
+from emc_agents.rules.gain_network import N_INPUTS, Choice, choose, network_gains, network_inputs
 from emc_agents.rules.pricing import as_least_cost
 from emc_agents.rules.record import Record
 from emc_agents.tuning import CostGoal
@@ -72,8 +72,8 @@ class _Gains(Learner):
 
 
 @one_thread()
-def fit_gains(rule: LookAhead, problem: Problem, goal: CostGoal, seed: int) -> None:
-    """Set the rule's weights. Each round plays episodes by its present gains, and regresses on their returns."""
+def fit_gains(problem: Problem, goal: CostGoal, seed: int) -> dict[str, np.ndarray]:
+    """The network's weights. Each round plays episodes by the present gains, and regresses on their returns."""
     rng = np.random.default_rng(seed)
     model = problem.model
     n_series = len(problem.data)
@@ -89,22 +89,21 @@ def fit_gains(rule: LookAhead, problem: Problem, goal: CostGoal, seed: int) -> N
     updates = _ROUNDS * updates_per_round
     weight_decay = _WEIGHT_DECAY / max(n_series, _MIN_EPISODES)
     trainer = Trainer(learner, lambda update: _LEARNING_RATE * (1 - update / updates), weight_decay)
-    rule.weights = learner.arrays()
     for _ in range(_ROUNDS):
         simulation.start(np.resize(rng.permutation(n_series), episodes))
-        examples = _examples(_play(rule, simulation, rng), problem)
+        examples = _examples(_play(learner.arrays(), simulation, rng), problem)
         if len(examples[0]):  # There are none if every series has one step.
             rows = rng.integers(len(examples[0]), size=(updates_per_round, batch_size))
             trainer.run([part[chosen] for part in examples] for chosen in torch.from_numpy(rows))
-        rule.weights = learner.arrays()
+    return learner.arrays()
 
 
 def _seen(observations: np.ndarray, problem: Problem) -> Observation:
     return Observation(observations, problem.layout, problem.model.horizon, problem.cost)
 
 
-def _play(rule: LookAhead, simulation: Simulation, rng: np.random.Generator) -> list[_Step]:
-    """Play the episodes that have been started, mostly by the rule."""
+def _play(weights: dict[str, np.ndarray], simulation: Simulation, rng: np.random.Generator) -> list[_Step]:
+    """Play the episodes that have been started, mostly by the best choice under these weights."""
     runner = simulation.runner
     episode = runner.episode
     n_episodes = len(episode.t)
@@ -115,7 +114,7 @@ def _play(rule: LookAhead, simulation: Simulation, rng: np.random.Generator) -> 
         is_open = episode.open.T
         choosing = np.flatnonzero(~episode.done & (episode.t < episode.last_step))
         greedy = Choice(np.zeros(is_open.shape, bool), np.zeros(is_open.shape, np.float32))
-        greedy.waiting[choosing], greedy.gains[choosing] = rule.choose(seen.rows(choosing))
+        greedy.waiting[choosing], greedy.gains[choosing] = choose(weights, seen.rows(choosing))
 
         at_random = rng.random((n_episodes, 1)) < _RANDOM_CHOICES
         waiting = np.where(at_random, rng.random(is_open.shape) < _CHANCE_TO_WAIT, greedy.waiting)

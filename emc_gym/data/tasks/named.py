@@ -31,9 +31,9 @@ TASKS: dict[str, Task] = {
     ),
     "chain": BinaryTask(
         prior=(0.48, 0.5, 0.5, 0.5),
-        accuracy=(0.7, 0.54, 0.56, 0.68),
-        flip=0.08,
-        cost=Cost(delay=0.5, loss="subset"),
+        accuracy=(0.74, 0.58, 0.6, 0.7),
+        flip=0.14,
+        cost=Cost(delay=0.6, loss="subset"),
     ),
 }
 
