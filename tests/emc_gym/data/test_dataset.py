@@ -145,7 +145,7 @@ def test_bad_files_are_named(tmp_path, write, message):
 
 
 def test_unknown_name_lists_the_known():
-    with pytest.raises(FileNotFoundError, match="evidence, cascade, har"):
+    with pytest.raises(FileNotFoundError, match="evidence, cascade, cue, shared, chain, har"):
         load("evidenc")
 
 

@@ -162,6 +162,6 @@ class Overconfident(torch.nn.Module):
 
 def test_a_calibration_parameter_is_fitted_on_the_validation_series():
     train, val, _ = load("evidence", n_series=4000, length=3, n_labels=2).split()
-    model = TorchModel(Overconfident, pretraining={"epochs": 1, "learning_rate": 0.1}).fit(train, val)
+    model = TorchModel(Overconfident, pretraining={"epochs": 15, "weight_decay": 0}).fit(train, val)
     assert model.weights["calibration"] == pytest.approx(0.5, abs=0.12)
     assert all(parameter.requires_grad for parameter in model.network([model]).parameters())
