@@ -79,7 +79,7 @@ def test_the_evidence_task_shows_the_optimum_and_budgets_show_what_was_reached(t
         (["--budget", "0.01"], "1/7"),
         (["--miss", "1,2"], "2 prices but there are 3 labels"),
         (["--delay", "nan"], "delay must be"),
-        (["--model", "gru"], "one of: lstm, bayes"),
+        (["--model", "rnn"], "one of: lstm, bayes"),
         (["--dataset", "missing.npz"], "neither a file nor"),
     ],
 )

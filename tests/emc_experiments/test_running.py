@@ -277,7 +277,8 @@ def test_a_plan_sweeps_modules_and_their_settings(folder, my_net, capsys):
     assert main(["benchmark", "--config", "plan.toml", "--out", "out"]) == 0
     rows = rows_in(folder / "out")
     assert [row["model"] for row in rows[:2]] == ["my_net:Net", "my_net:Net (width=5)"]
-    assert len({row["scores"]["micro_auc"] for row in rows}) == 6
+    assert len({row["scores"]["micro_auc"] for row in rows[:4]}) == 4
+    assert [row["settings"]["reward"] for row in rows[4:]] == ["outcome", "shaped"]
 
     my_net.write_text(NET + "# Changed.")
     capsys.readouterr()

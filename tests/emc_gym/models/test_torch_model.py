@@ -5,6 +5,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from emc_gym import TorchModel, load
@@ -147,21 +149,27 @@ def test_a_module_of_the_wrong_form_is_shown_the_right_one(module, message, ragg
     assert "def forward(self, x, state)" in str(error.value)
 
 
-class Overconfident(torch.nn.Module):
-    """Deployed, its logits are twice what it learnt, unless they are calibrated."""
+class Underconfident(torch.nn.Module):
+    """Deployed, its logits are half of what it learnt, unless they are calibrated."""
 
     def __init__(self, n_inputs, n_labels):
         super().__init__()
         self.head = torch.nn.Linear(n_inputs, n_labels)
-        self.calibration = torch.nn.Parameter(torch.tensor(1.0))
+        self.calibration = torch.nn.Parameter(torch.tensor(0.5))
 
     def forward(self, x, state):
         logits = self.head(x)
-        return x, logits if self.training else 2 * self.calibration * logits, None
+        return x, logits if self.training else self.calibration * logits, None
 
 
 def test_a_calibration_parameter_is_fitted_on_the_validation_series():
     train, val, _ = load("evidence", n_series=4000, length=3, n_labels=2).split()
-    model = TorchModel(Overconfident, pretraining={"epochs": 15, "weight_decay": 0}).fit(train, val)
-    assert model.weights["calibration"] == pytest.approx(0.5, abs=0.12)
+    model = TorchModel(Underconfident, pretraining={"epochs": 15, "weight_decay": 0, "learning_rate": 0.05}).fit(
+        train, val
+    )
+    # Logistic regression of the labels on the deployed logits finds nothing left to rescale.
+    logits = logit(model.paths(val).proba).reshape(-1, 1)
+    rescaling = LogisticRegression(C=1e6, fit_intercept=False).fit(logits, val.Y.repeat(3, axis=0).ravel())
+    assert rescaling.coef_.item() == pytest.approx(1, abs=0.1)
+    assert model.weights["calibration"] > 0.8
     assert all(parameter.requires_grad for parameter in model.network([model]).parameters())
