@@ -80,7 +80,8 @@ class RecurrentModel(LearntModel):
         hashes = Fingerprints.of(series, self.horizon).hashes
         if self.training_series is not None:
             earlier = self.training_series.hashes
-            hashes = np.concatenate((earlier[~np.isin(earlier, hashes)], hashes))
+            repeated = np.isin(earlier, hashes, kind="sort")  # NumPy 2.0's table overflows on 64-bit hashes.
+            hashes = np.concatenate((earlier[~repeated], hashes))
         self.training_series = Fingerprints(hashes, self.horizon)
 
     @classmethod

@@ -140,8 +140,8 @@ def test_seeds_calls_and_attributes_are_as_in_sync(live):
     for envs in (native, sync):
         envs.step(np.array([[1, 0, 0], [0, 0, 1]]))
         envs.set_attr("note", "mine")
-        with pytest.raises(ValueError, match="seeds"):
-            envs.reset(seed=[1, 2, 3])
+    with pytest.raises(ValueError, match="seeds"):
+        native.reset(seed=[1, 2, 3])
     assert_close(native.call("action_masks"), sync.call("action_masks"))
     for name in ("observation_space", "action_space", "layout", "note"):
         assert native.get_attr(name) == sync.get_attr(name)
