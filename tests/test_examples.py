@@ -66,7 +66,7 @@ def test_the_class_beats_the_best_fixed_step_in_the_benchmark(agent, tmp_path):
 @pytest.mark.parametrize("agent", [PLAIN_TORCH, *LIBRARIES])
 def test_the_class_takes_other_data_and_another_cost(agent, ragged, tmp_path):
     """Any step after the first costs more than an error would, so the best policy halts at once."""
-    ragged.save(tmp_path / "ragged.npz")
+    np.savez(tmp_path / "ragged.npz", X=ragged.X, Y=ragged.Y, lengths=ragged.lengths)
     options = ["--dataset", tmp_path / "ragged.npz", "--model", "lstm", "--delay", "10"]
     [row] = benchmark(tmp_path / "out", "--agents", agent, *options)
     assert row["scores"]["earliness"] == pytest.approx(1 / ragged.horizon)
