@@ -91,9 +91,7 @@ class SubsetRewards(Rewards):
 
     def _for_locking(self, table: np.ndarray, runner: Runner, halting: np.ndarray, decided: np.ndarray) -> np.ndarray:
         known = table[_KNOWN]
-        wrong = table[_FOR_NO] + table[_EXTRA_FOR_YES] * decided < known
         earlier = ~(runner.episode.open | halting)
-        first_failure = (wrong & halting).any(0) & ~(wrong & earlier).any(0)
         if self._expected:
             assert runner.conditioning is not None
             right_before, right_after = (
@@ -101,6 +99,9 @@ class SubsetRewards(Rewards):
                 for locked in (earlier, earlier | halting)
             )
             first_failure = right_before - right_after
+        else:
+            wrong = table[_FOR_NO] + table[_EXTRA_FOR_YES] * decided < known
+            first_failure = (wrong & halting).any(0) & ~(wrong & earlier).any(0)
         return known * halting - _divided(2 * self._cost.largest_price() * first_failure, table, among=halting)
 
 

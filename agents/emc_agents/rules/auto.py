@@ -55,12 +55,13 @@ class Auto(FrozenModelAgent):
 
     def learn_policy(self, problem: Problem, goal: CostGoal) -> Policy:
         record = Record.of(problem)
-        compared = record.sampled_series(_COMPARED_VALUES)
-        splits = _splits(compared, record.unit[compared], self.seed)
+        few = record.sample(_COMPARED_VALUES)
+        # Made once, since a record keeps what rules derive from it.
+        splits = [(few.subset(training), few.subset(held_out)) for training, held_out in _splits(few, self.seed)]
         rules = RULES | COUPLED_RULES if goal.cost.couples_labels else RULES
-        decisions = {name: _out_of_fold(rule(), record, splits, goal) for name, rule in rules.items()}
-        Y = record.Y[np.concatenate([held_out for _, held_out in splits])]
-        self.costs_ = _costs(decisions, Y, record.subset(compared), goal)
+        decisions = {name: _out_of_fold(rule(), splits, goal) for name, rule in rules.items()}
+        Y = np.concatenate([held_out.Y for _, held_out in splits])
+        self.costs_ = _costs(decisions, Y, few, goal)
         cheapest = rules[min(self.costs_, key=self.costs_.__getitem__)]()
         cheapest.learn(record, goal)
         if goal.cost.couples_labels:
@@ -69,7 +70,7 @@ class Auto(FrozenModelAgent):
 
     def _or_look_ahead(self, rule: StoppingRule, problem: Problem, record: Record, goal: CostGoal) -> Policy:
         """The look-ahead rule is too slow to refit. So it meets the best other on one split, and is kept as it is."""
-        (training, held_out), *_ = splits = _splits(np.arange(len(record.Y)), record.unit, self.seed)
+        training, held_out = _splits(record, self.seed)[0]
         look_ahead = PolicyAgent(policy=LookAhead(), cost=self.cost)
         look_ahead.model_ = self.model_
         learnt_from = self.tuning_problem(problem.data.subset(training))
@@ -77,7 +78,7 @@ class Auto(FrozenModelAgent):
         look_ahead.policy_.tune(goal, lambda: play(look_ahead, learnt_from), learnt_from.data.Y)
         decisions = {
             "look-ahead": play(look_ahead, self.tuning_problem(problem.data.subset(held_out))),
-            "other": _out_of_fold(type(rule)(), record, splits[:1], goal),
+            "other": _out_of_fold(type(rule)(), [(record.subset(training), record.subset(held_out))], goal),
         }
         costs = _costs(decisions, record.Y[held_out], record, goal)
         saving = costs["other"] - costs["look-ahead"]
@@ -85,21 +86,21 @@ class Auto(FrozenModelAgent):
         return look_ahead.policy_ if saving > 0 else rule
 
 
-def _splits(series: np.ndarray, unit: np.ndarray, seed: int) -> list[Split]:
+def _splits(record: Record, seed: int) -> list[Split]:
     """A single series or group has to serve as both parts."""
-    if np.ptp(unit) == 0:
+    series = np.arange(len(record.Y))
+    if np.ptp(record.unit) == 0:
         return [(series, series)]
-    fold = folds(len(series), unit, _FOLDS, seed)
+    fold = folds(len(series), record.unit, _FOLDS, seed)
     return [(series[fold != k], series[fold == k]) for k in np.unique(fold)]
 
 
-def _out_of_fold(rule: StoppingRule, record: Record, splits: list[Split], goal: CostGoal) -> Decisions:
+def _out_of_fold(rule: StoppingRule, splits: list[tuple[Record, Record]], goal: CostGoal) -> Decisions:
     parts = []
     for training, held_out in splits:
-        learnt_from = record.subset(training)
-        rule.learn(learnt_from, goal)
-        rule.tune_on(learnt_from, goal)
-        parts.append(record.subset(held_out).play(rule))
+        rule.learn(training, goal)
+        rule.tune_on(training, goal)
+        parts.append(held_out.play(rule))
     return Decisions.stacked(parts, ids=None)
 
 

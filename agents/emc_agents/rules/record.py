@@ -70,15 +70,11 @@ class Record:
         )
 
     def sample(self, max_values: int) -> Self:
-        series = self.sampled_series(max_values)
-        return self if len(series) == len(self.Y) else self.subset(series)
-
-    def sampled_series(self, max_values: int) -> np.ndarray:
         """Random series with about that many probabilities in all, or at least 500 series."""
         count = max(max_values // self.proba[:, 0].size, MIN_SERIES)
         if count >= len(self.Y):
-            return np.arange(len(self.Y))
-        return np.random.default_rng(0).permutation(len(self.Y))[:count]
+            return self
+        return self.subset(np.random.default_rng(0).permutation(len(self.Y))[:count])
 
     @property
     def horizon(self) -> int:
