@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from emc_gym import logistic
 from emc_gym.saving.fields import Finite
 
-LOSSES = ("hamming", "subset")
+LOSSES = ("hamming", "subset", "class")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Cost:
             of `τ / horizon`.
         shared_delay: Adds `shared_delay · (the last label's τ) / horizon`.
         loss: With `"subset"`, a series costs one error if any known label is wrong, in place of the mean error.
+            With `"class"` the labels are mutually exclusive: they halt together, and one of them is decided.
+            The wrong one costs the mean of its `false_alarm` and the true one's `miss`.
 
     The methods take arrays whose last axis is the label.
     """
@@ -47,6 +50,8 @@ class Cost:
             raise ValueError(f"loss must be one of {', '.join(LOSSES)}; got {self.loss!r}.")
         if self.loss == "subset" and np.ptp(np.append(self.miss, self.false_alarm)) > 0:
             raise ValueError('With loss="subset" every wrong set has one price, so miss and false_alarm must be equal.')
+        if self.loss == "class" and isinstance(self.delay, tuple):
+            raise ValueError("Classes halt together, so they have one delay, not one each.")
 
     def _keep_prices(self, name: str, compare_with_zero: np.ufunc, expected: str) -> None:
         """Check a field, and store it as a float or a tuple, which can be hashed."""
@@ -59,7 +64,7 @@ class Cost:
     @property
     def couples_labels(self) -> bool:
         """Whether one label's best halt can depend on what the others do."""
-        return self.shared_delay > 0 or self.loss == "subset"
+        return self.shared_delay > 0 or self.loss != "hamming"
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> "Cost":
@@ -103,22 +108,50 @@ class Cost:
 
     def thresholds(self, n_labels: int) -> np.ndarray:
         """The probability above which deciding 1 is cheaper than deciding 0, `[L]`."""
-        miss, false_alarm = self.error_prices(n_labels)
-        return (false_alarm / (miss + false_alarm)).astype(np.float32)
+        return _thresholds(self.miss, self.false_alarm, n_labels)
 
     def decide(self, proba: np.ndarray) -> np.ndarray:
-        """The cheaper hard label under `proba`; 0 on a tie."""
+        """The cheaper hard label under `proba`; 0 on a tie. Of classes, the cheapest one."""
+        if self.loss == "class":
+            cheapest = self._class_risks(proba).argmin(-1, keepdims=True)
+            return (cheapest == np.arange(proba.shape[-1])).astype(np.int8)
         return self.decision_rule(proba.shape[-1])(proba).astype(np.int8)
 
     def decision_rule(self, n_labels: int, batch_axes: int = 0) -> Callable[[np.ndarray], np.ndarray]:
-        """`decide`, as booleans, for probabilities with that many more axes after the label's."""
+        """Each label's own decision, as booleans, for probabilities with that many more axes after the label's."""
         thresholds = self.thresholds(n_labels).reshape(n_labels, *[1] * batch_axes)
         return partial(np.less, thresholds)
 
     def risk(self, proba: np.ndarray) -> np.ndarray:
-        """The expected cost of each label's own error on deciding now, if `proba` is right."""
+        """The expected cost of each label's own error on deciding now, if `proba` is right. Classes share theirs."""
+        if self.loss == "class":
+            return self._class_risks(proba).min(-1, keepdims=True).repeat(proba.shape[-1], axis=-1)
         miss, false_alarm = self.error_prices(proba.shape[-1])
         return np.minimum(miss * proba, false_alarm * (1 - proba))
+
+    def largest_risk(self, n_labels: int) -> np.ndarray:
+        """`[L]`, which no `risk` exceeds."""
+        if self.loss == "class":
+            return np.full(n_labels, self.largest_price() * (1 - 1 / n_labels))
+        return self.risk(self.thresholds(n_labels))
+
+    def margin(self, proba: np.ndarray) -> np.ndarray:
+        """The log-odds beyond the decision threshold. Classes share those against their `risk`, 0 at its largest."""
+        n_labels = proba.shape[-1]
+        if self.loss != "class":
+            return logistic.margin(proba, self.thresholds(n_labels))
+        risk = self._class_risks(proba).min(-1, keepdims=True) / self.largest_price()
+        return logistic.margin(1 - risk, np.array(1 / n_labels)).repeat(n_labels, axis=-1)
+
+    def per_decision(self, values: np.ndarray) -> np.ndarray:
+        """Of `values [..., L]` that classes share, only the first column."""
+        return np.ascontiguousarray(values[..., :1]) if self.loss == "class" else values
+
+    def _class_risks(self, proba: np.ndarray) -> np.ndarray:
+        """The expected cost of deciding each class."""
+        miss, false_alarm = self.error_prices(proba.shape[-1])
+        missed = miss * proba
+        return (missed.sum(-1, keepdims=True) - missed + false_alarm * (1 - proba)) / 2
 
     def own_error(self, decided: np.ndarray, Y: np.ndarray) -> np.ndarray:
         """The price of each hard label in `decided` that is wrong; NaN where `Y` is unknown."""
@@ -126,10 +159,13 @@ class Cost:
         return np.where(decided, false_alarm * (1 - Y), miss * Y)
 
     def error(self, decided: np.ndarray, Y: np.ndarray) -> np.ndarray:
-        """The error cost of each label: its own, or under subset loss its series'. NaN where `Y` is unknown."""
+        """The error cost of each label: its own, or under the other losses its series'. NaN where `Y` is unknown."""
         own = self.own_error(decided, Y)
         if self.loss == "hamming":
             return own
+        if self.loss == "class":
+            # Where the true class is none of these, there is no price of missing it, so the other counts twice.
+            return (own.sum(-1, keepdims=True) / (1 + Y.sum(-1, keepdims=True))).repeat(Y.shape[-1], axis=-1)
         return np.where(np.isnan(own), np.nan, np.fmax.reduce(own, axis=-1, keepdims=True))
 
     def largest_price(self) -> float:
@@ -161,6 +197,14 @@ def _per_label(name: str, price: float | tuple[float, ...], n_labels: int) -> np
     prices = np.full(n_labels, price)
     prices.flags.writeable = False
     return prices
+
+
+@lru_cache
+def _thresholds(miss: Any, false_alarm: Any, n_labels: int) -> np.ndarray:
+    false_alarms = _per_label("false_alarm", false_alarm, n_labels)
+    thresholds = (false_alarms / (_per_label("miss", miss, n_labels) + false_alarms)).astype(np.float32)
+    thresholds.flags.writeable = False
+    return thresholds
 
 
 def check_cost(cost: object, n_labels: int) -> None:

@@ -3,7 +3,7 @@
 import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
@@ -96,6 +96,7 @@ class Agent(ABC):
         """Raise the error that `fit` would, without training."""
         whole_number(self.seed, "seed", 0)
         check_cost(self.cost, train.n_labels)
+        train.check_loss(self.cost)
         some_known_label(train.Y, "training")
         if val is not None:
             check_same_shape(train, val)
@@ -141,16 +142,20 @@ class Agent(ABC):
     def goal(self, problem: Problem) -> CostGoal:
         """What `cost` and `budget` ask for on a `tuning_problem`."""
         model = problem.model
-        calibrated = model.is_calibrated_for(self.cost)
+        trust = model.trust * model.is_calibrated_for(self.cost)
         if self.budget is None:
-            return LeastCost(self.cost, calibrated)
-        return Budget(self.cost, calibrated, model.honest_earliness(self.budget, problem.data))
+            return LeastCost(self.cost, trust)
+        return Budget(self.cost, trust, model.honest_earliness(self.budget, problem.data))
 
     def tune(self, problem: Problem | None) -> None:
         """Turn the dial to the agent's goal."""
         self._rng = None
         if problem is not None:
-            self.policy_.tune(self.goal(problem), lambda: play(self, problem), problem.data.Y)
+            self.policy_.tune(self.goal(problem), self.player(problem), problem.data.Y)
+
+    def player(self, problem: Problem) -> Callable[[], Decisions]:
+        """A function that gives the agent's decisions on `problem`, wherever its dial then stands."""
+        return self.policy_.player(problem, lambda: play(self, problem))
 
     def turn(self, dial: float) -> None:
         """Make a fitted agent halt later or earlier: from −1, never, to 1, at the first step."""
@@ -180,7 +185,9 @@ class Agent(ABC):
         else:
             self._rng = self._rng or np.random.default_rng(self.seed)
             halt, state = self.policy_.sample(seen, state, self._rng)
-        return halt.astype(np.int8).reshape(*observation.shape[:-1], self.model_.n_labels), state
+        action = np.empty((len(halt), layout.n_labels), np.int8)
+        action[:] = halt
+        return action.reshape(*observation.shape[:-1], -1), state
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted agent and its model as one file of arrays and JSON, atomically."""

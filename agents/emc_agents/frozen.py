@@ -12,10 +12,10 @@ from emc_agents.policy import Policy
 from emc_agents.tuning import CostGoal
 from emc_gym import Dataset
 from emc_gym.envs import Problem
-from emc_gym.progress import Progress
+from emc_gym.models.paths import series_for
+from emc_gym.progress import Progress, reporting_to
 
-_MAX_VALUES = 3_000_000
-MIN_SERIES = 500
+_MODEL_SHARE = 0.95  # Of the work of a fit.
 
 
 @dataclass(kw_only=True, eq=False)
@@ -28,7 +28,8 @@ class FrozenModelAgent(Agent):
     def learn_policy(self, problem: Problem, goal: CostGoal) -> Policy: ...
 
     def learn(self, train: Dataset, val: Dataset | None, progress: Progress) -> Problem:
-        self.model_ = self.fit_model(train, val)
+        with reporting_to(lambda share: progress(_MODEL_SHARE * share)):
+            self.model_ = self.fit_model(train, val)
         problem = self.tuning_problem(self._honest_series(train, val))
         self.policy_ = self.learn_policy(problem, self.goal(problem))
         return problem
@@ -36,11 +37,11 @@ class FrozenModelAgent(Agent):
     def _honest_series(self, train: Dataset, val: Dataset | None) -> Dataset:
         horizon = self.model_.horizon
         if val is None:
-            return sample(train, horizon, _MAX_VALUES)
+            return sample(train, series_for(train, horizon))
         if not self.model_.is_honest_on(train):
-            return sample(val, horizon, _MAX_VALUES)
-        per_series = _MAX_VALUES / (len(train) + len(val))
-        first, second = (sample(data, horizon, per_series * len(data)) for data in (train, val))
+            return sample(val, series_for(val, horizon))
+        share = series_for(train, horizon) / (len(train) + len(val))
+        first, second = (sample(data, max(int(share * len(data)), 1)) for data in (train, val))
         return first.with_horizon(horizon).joined(second)
 
 
@@ -60,10 +61,6 @@ class PolicyAgent(FrozenModelAgent):
         return policy
 
 
-def sample(data: Dataset, horizon: int, max_values: float) -> Dataset:
-    """Random series that give about that many probabilities in all, or at least 500 series."""
-    values_per_series = data.last_steps(horizon).mean() * data.n_labels
-    count = max(int(max_values / values_per_series), MIN_SERIES)
-    if count >= len(data):
-        return data
-    return data.subset(np.random.default_rng(0).permutation(len(data))[:count])
+def sample(data: Dataset, count: int) -> Dataset:
+    """That many random series, or all."""
+    return data if count >= len(data) else data.subset(np.random.default_rng(0).permutation(len(data))[:count])

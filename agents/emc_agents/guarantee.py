@@ -77,7 +77,7 @@ def certify(agent: Agent, data: Dataset, max_accuracy_loss: float, confidence: f
     problem = agent.tuning_problem(data)
     whole = Fixed.at(agent.model_.horizon + 1, agent.model_, agent.cost)
     goal = Guarantee(max_accuracy_loss, confidence, play(whole, problem), labelled_units(data))
-    agent.policy_.tune(goal, lambda: play(agent, problem), data.Y)
+    agent.policy_.tune(goal, agent.player(problem), data.Y)
     decisions = play(agent, problem)
     if goal.judge(decisions, data.Y).too_early:
         agent = whole

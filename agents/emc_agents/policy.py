@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from emc_agents.tuning import EARLIEST, LATEST, CostGoal, Goal, LeastCost, search
-from emc_gym import Cost, Decisions, logistic
+from emc_gym import Cost, Decisions
 from emc_gym.envs import Layout, Problem
 from emc_gym.saving.fields import Condition
 
@@ -55,13 +55,13 @@ class Observation:
 
     @cached_property
     def risk(self) -> np.ndarray:
-        """`[B, L]`, the expected error cost of deciding now."""
-        return self.cost.risk(np.ascontiguousarray(self.proba, np.float64))
+        """`[B, L]`, the expected error cost of deciding now. Classes share one column."""
+        return self.cost.per_decision(self.cost.risk(np.ascontiguousarray(self.proba, np.float64)))
 
     @cached_property
     def margin(self) -> np.ndarray:
-        """`[B, L]`, the log-odds beyond the cost's decision threshold."""
-        return logistic.margin(np.ascontiguousarray(self.proba), self.cost.thresholds(self.proba.shape[1]))
+        """`[B, L]`, the log-odds beyond the cost's decision threshold. Classes share one column."""
+        return self.cost.per_decision(self.cost.margin(np.ascontiguousarray(self.proba)))
 
 
 @dataclass(eq=False)
@@ -85,7 +85,7 @@ class Policy(ABC):
 
     @abstractmethod
     def halts(self, seen: Observation, state: Any) -> tuple[np.ndarray, Any]:
-        """A mask `[B, L]`, and the state for the next step.
+        """A mask `[B, L]`, or `[B, 1]` for all labels at once, and the state for the next step.
 
         `state` is None at first. If kept, it is a tuple of arrays with the series on their second-last axis.
         """
@@ -96,6 +96,10 @@ class Policy(ABC):
 
     def fit(self, problem: Problem, goal: CostGoal, seed: int) -> None:  # noqa: B027
         """Learn from a frozen model's probabilities on series that it has not seen."""
+
+    def player(self, problem: Problem, play: Callable[[], Decisions]) -> Callable[[], Decisions]:
+        """`play`, which steps this policy through `problem`; or a quicker way to the same decisions."""
+        return play
 
     def turn(self, dial: float) -> None:
         self.dial = dial

@@ -73,28 +73,35 @@ def search(goal: Goal, decisions_at: Callable[[float], Decisions], Y: np.ndarray
     return min(verdicts, key=rank)
 
 
+def blended(risk: np.ndarray, error: np.ndarray, trust: float) -> np.ndarray:
+    """That share of the way from the realised `error` to the model's `risk`, which stands alone where that is NaN."""
+    return np.where(np.isnan(error), risk, error + trust * (risk - error))
+
+
 @dataclass(frozen=True)
 class CostGoal(Goal):
     """A goal that a policy can also learn towards.
 
     Attributes:
-        calibrated: Whether the model is, so that its risk estimates its errors, with far less noise.
+        trust: The weight of the model's risk beside its realised errors. If the model is calibrated, that
+            estimates them with far less noise; if not, this is 0.
     """
 
     cost: Cost
-    calibrated: bool
+    trust: float
 
     def errors(self, decisions: Decisions, Y: np.ndarray) -> np.ndarray:
         """The error cost of each decision, `[N, L]`; NaN where it cannot be told."""
-        if not self.calibrated:
-            return self.cost.error(decisions.labels, Y)
+        realised = self.cost.error(decisions.labels, Y)
+        if not self.trust:
+            return realised
         if decisions.set_proba is None:
-            return self.cost.risk(decisions.proba)
-        return np.broadcast_to(self.cost.largest_price() * (1 - decisions.set_proba[:, None]), Y.shape)
+            return blended(self.cost.risk(decisions.proba), realised, self.trust)
+        return blended(self.cost.largest_price() * (1 - decisions.set_proba[:, None]), realised, self.trust)
 
     def cost_without_delay(self, decisions: Decisions, Y: np.ndarray) -> float:
         """The mean of what a budget leaves of the cost: errors, and any shared delay."""
-        return LeastCost(replace(self.cost, delay=0.0), self.calibrated).objective(decisions, Y)
+        return LeastCost(replace(self.cost, delay=0.0), self.trust).objective(decisions, Y)
 
     @abstractmethod
     def objective(self, decisions: Decisions, Y: np.ndarray) -> float:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+
 
 def whole_number(value: Any, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
@@ -15,8 +17,8 @@ def whole_number(value: Any, name: str, minimum: int = 1) -> int:
 
 
 def numbers(values: Any, name: str) -> np.ndarray:
-    """`values` as float32, with masked entries, None and `pd.NA` as NaN. May share the caller's memory."""
-    if type(values) is np.ndarray and values.dtype == np.float32:
+    """`values` as float32 or float64, with masked entries, None and `pd.NA` as NaN. May share the caller's memory."""
+    if type(values) is np.ndarray and values.dtype in _FLOATS:
         return values
     if hasattr(values, "toarray"):  # A sparse matrix.
         values = values.toarray()
@@ -26,8 +28,9 @@ def numbers(values: Any, name: str) -> np.ndarray:
             raise TypeError(f"it has dtype {array.dtype}")
         if array.dtype == object:
             array = np.ma.where(is_missing(array), np.nan, array)
+        dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
         with np.errstate(over="ignore"):  # Overflow gives inf, which is reported with its position.
-            return np.asarray(np.ma.filled(array.astype(np.float32, copy=False), np.nan))
+            return np.asarray(np.ma.filled(array.astype(dtype, copy=False), np.nan))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
 
@@ -49,7 +52,7 @@ def one_per_series(values: Any, name: str, n_series: int) -> np.ndarray:
 
 
 def label_matrix(Y: Any, n_series: int) -> np.ndarray:
-    labels = numbers(Y, "Y").copy()
+    labels = numbers(Y, "Y")
     if labels.ndim == 1:
         labels = labels[:, None]
     if labels.ndim != 2 or labels.shape[1] == 0:
@@ -60,7 +63,7 @@ def label_matrix(Y: Any, n_series: int) -> np.ndarray:
     if invalid.any():
         i, label = np.argwhere(invalid)[0]
         raise ValueError(f"Y[{i}, {label}] is {labels[i, label]:g}; a label is 0, 1, or NaN for unknown.")
-    return labels
+    return labels.astype(np.float32)
 
 
 def group_ids(groups: Any, n_series: int) -> np.ndarray:

@@ -9,10 +9,12 @@ import numpy as np
 
 from emc_gym.cost import Cost
 from emc_gym.data import checks
+from emc_gym.data.classes import classes_of, is_flat, one_hot
+from emc_gym.data.copies import copy_units
 from emc_gym.data.frames import as_pandas, is_pandas, names_of
-from emc_gym.data.matching import need_matching, positions
+from emc_gym.data.matching import key, need_matching, positions
 from emc_gym.data.series import Series
-from emc_gym.data.splitting import partition
+from emc_gym.data.splitting import partition, units
 
 _SPLIT_CUTS = 0.8, 0.9
 
@@ -28,12 +30,15 @@ class Dataset(Series):
 
     Args:
         X, lengths, feature_names, ids: As in `Series`.
-        Y: `[N, L]` of 0 and 1. NaN means unknown.
+        Y: `[N, L]` of 0 and 1, or `[N]` of mutually exclusive classes. NaN means unknown.
         horizon: The step at which every open label halts. By default, the longest training series.
         groups: `[N]`, such as the subject of each series. Every split keeps a group on one side.
         label_names: L names. By default the columns of `Y`, if it is a table.
+        classes: L values, to say that the columns of a `Y [N, L]` are those classes.
 
     Attributes:
+        classes: If the labels are classes, the value that each stands for; otherwise None. A 1-D `Y` of
+            0 and 1 is one label.
         task: The `Task`, if the series were generated.
     """
 
@@ -48,12 +53,20 @@ class Dataset(Series):
         label_names: Iterable[str] | None = None,
         feature_names: Iterable[str] | None = None,
         ids: Any = None,
+        classes: Any = None,
     ) -> None:
         super().__init__(X, lengths=lengths, feature_names=feature_names, ids=ids)
         Y = as_pandas(Y)
         if label_names is None and is_pandas(Y, "DataFrame"):
             label_names = names_of(Y)
+        if is_flat(Y) and classes is None and (found := classes_of(Y)).tolist() != [0, 1]:
+            classes = found
+        if is_flat(Y) and classes is not None:
+            Y = one_hot(Y, np.asarray(classes))
         self.Y = checks.label_matrix(Y, len(self))
+        self.classes = None if classes is None else _checked_classes(classes, self.Y)
+        if label_names is None:
+            label_names = self.classes
         self.label_names = checks.column_names(label_names, self.n_labels, "label")
         self.groups = None if groups is None else checks.group_ids(groups, len(self))
         self.task: Any = None
@@ -74,14 +87,30 @@ class Dataset(Series):
         return self._horizon or int(self.lengths.max())
 
     @property
+    def exclusive(self) -> bool:
+        """Whether the labels are classes, of which a series has one."""
+        return self.classes is not None
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """`[N]`, what no split parts, counted from 0: each series' group, or else itself and its copies."""
+        return copy_units(self) if self.groups is None else units(len(self), self.groups)
+
+    @property
     def default_cost(self) -> Cost:
         """What an env and the benchmark use unless they are given a cost: a generated task's own, or `Cost()`."""
-        return Cost() if self.task is None else self.task.cost
+        if self.task is not None:
+            return self.task.cost
+        return Cost(loss="class" if self.exclusive else "hamming")
+
+    def check_loss(self, cost: Cost) -> None:
+        if cost.loss == "class" and not self.exclusive:
+            raise ValueError('loss="class" needs mutually exclusive classes: give the labels as a 1-D y.')
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of these series in this order, by which caches know them."""
-        digest = hashlib.sha256(repr((self, self.task)).encode())
+        digest = hashlib.sha256(repr((self, self.task) + ("classes",) * self.exclusive).encode())
         for array in (self.lengths, self.readings[self.rows()], self.Y):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
@@ -95,10 +124,14 @@ class Dataset(Series):
         names = tuple(self.label_names[label] for label in chosen)
         if names == self.label_names:
             return part
-        return part._replaced(Y=part.Y.take(chosen, axis=1), label_names=names, task=None)
+        return part._replaced(Y=part.Y.take(chosen, axis=1), label_names=names, classes=None, task=None)
 
     def with_labels(self, names: Sequence[str]) -> Self:
-        """With these labels in this order."""
+        """With these labels in this order. Among classes, one that is not here is nobody's."""
+        if self.exclusive and tuple(names) != self.label_names:
+            same = np.equal.outer([key(name) for name in self.label_names], [key(name) for name in names])
+            Y = (self.Y @ same).astype(np.float32)
+            return self._replaced(Y=Y, label_names=tuple(names), classes=np.array(names))
         if not need_matching(names, self.label_names, "label"):
             return self
         return self.subset(labels=positions(names, self.label_names))
@@ -121,7 +154,9 @@ class Dataset(Series):
             theirs = [f"series {i}" for i in range(len(other))] if other.groups is None else other.groups
             groups = np.concatenate((self.groups.astype(str), np.asarray(theirs, str)))
         Y = np.concatenate((self.Y, other.Y))
-        return Dataset(Series.from_rows(readings, lengths), Y, horizon=self.horizon, groups=groups)
+        return Dataset(
+            Series.from_rows(readings, lengths), Y, horizon=self.horizon, groups=groups, classes=self.classes
+        )
 
     def split(self, seed: int = 0, *, grouped: bool = True) -> Split:
         """Shuffle and cut 80/10/10. All three parts get the training part's horizon, and none is empty.
@@ -135,8 +170,25 @@ class Dataset(Series):
     def divide(self, cuts: Sequence[float], seed: int = 0, *, keep_horizon: bool = True) -> list[Self]:
         """Shuffle the series or groups, and cut as near as they allow to the rising shares `cuts`."""
         data = self.with_horizon(self.horizon) if keep_horizon else self
-        return [data.subset(series) for series in partition(len(self), self.groups, cuts, seed)]
+        return [
+            data.subset(series) for series in partition(len(self), self._groups_to_split(len(cuts) + 1), cuts, seed)
+        ]
+
+    def _groups_to_split(self, n_parts: int) -> np.ndarray | None:
+        if self.groups is not None:
+            return self.groups
+        return self.units if self.units.max() + 1 >= n_parts else None
 
     def _rows_of_each(self, chosen: np.ndarray) -> dict[str, Any]:
         groups = None if self.groups is None else self.groups[chosen]
         return super()._rows_of_each(chosen) | {"Y": self.Y[chosen], "groups": groups}
+
+
+def _checked_classes(classes: Any, Y: np.ndarray) -> np.ndarray:
+    values = np.array(list(classes))
+    if values.shape != Y.shape[1:] or len(values) < 2:
+        raise ValueError(f"classes needs a value for each of at least 2 columns of Y, which has {Y.shape[1]}.")
+    invalid = (np.nansum(Y, axis=1) > 1) | (np.isnan(Y).any(1) != np.isnan(Y).all(1))
+    if invalid.any():
+        raise ValueError(f"Y[{invalid.argmax()}] is neither one of the classes nor wholly unknown.")
+    return values

@@ -9,6 +9,7 @@ import numpy as np
 
 from emc_gym.data import checks
 from emc_gym.data.matching import ABSENT, need_matching, positions
+from emc_gym.data.precision import narrowed
 from emc_gym.data.schema import Schema
 from emc_gym.data.unpadding import end_to_end
 
@@ -22,6 +23,7 @@ class Series:
             of equally long series, a series ends at its last step with a reading.
         feature_names: M names.
         ids: `[N]`, the name of each series, as a table's id column gives it.
+        dtype: That of the readings of a new `X`. By default float32, unless a variable changes too finely for it.
 
     Attributes:
         readings: `[rows, M]`, a row for each step. Subsets share it, so that nothing is padded or copied.
@@ -31,11 +33,17 @@ class Series:
     """
 
     def __init__(
-        self, X: Any, *, lengths: Any = None, feature_names: Iterable[str] | None = None, ids: Any = None
+        self,
+        X: Any,
+        *,
+        lengths: Any = None,
+        feature_names: Iterable[str] | None = None,
+        ids: Any = None,
+        dtype: np.dtype | None = None,
     ) -> None:
         if isinstance(X, Series) and lengths is not None:
             raise ValueError("These series know their lengths, so leave lengths out.")
-        source = X if isinstance(X, Series) else _checked(X, lengths)
+        source = X if isinstance(X, Series) else _checked(X, lengths, dtype)
         self.readings: np.ndarray = source.readings
         self.starts: np.ndarray = source.starts
         self.lengths: np.ndarray = source.lengths
@@ -101,7 +109,7 @@ class Series:
         fills_the_rectangle = self.lengths.sum() == len(self.readings) == n_series * n_steps
         if fills_the_rectangle and np.array_equal(self.starts, _starts(self.lengths)):
             return self.readings.reshape(self.shape)
-        padded = np.full(self.shape, np.nan, np.float32)
+        padded = np.full(self.shape, np.nan, self.readings.dtype)
         padded[np.arange(n_steps) < self.lengths[:, None]] = self.readings[self.rows()]
         padded.flags.writeable = False
         return padded
@@ -193,8 +201,9 @@ def _starts(lengths: np.ndarray) -> np.ndarray:
     return lengths.cumsum() - lengths
 
 
-def _checked(X: Any, lengths: Any) -> Series:
+def _checked(X: Any, lengths: Any, dtype: np.dtype | None) -> Series:
     readings, lengths, names = end_to_end(X, lengths)
+    readings = narrowed(readings, dtype)
     series = Series.from_rows(readings, lengths, feature_names=names)
     if np.isinf(readings).any():
         row, variable = np.argwhere(np.isinf(readings))[0]

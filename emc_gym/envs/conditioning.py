@@ -1,6 +1,7 @@
 """Under subset loss, the chain reads its own decisions.
 
 The open labels count only if the locked ones are right, so they are decided as if that were known.
+Classes are the case in which one decision settles all the others.
 """
 
 import numpy as np
@@ -9,6 +10,8 @@ from emc_gym.cost import Cost
 from emc_gym.envs.episode import Episode
 from emc_gym.models import Model
 from emc_gym.models.dependence import Dependence, Independence
+
+_LEAST_PROBA = np.float32(1e-30)
 
 
 class Conditioning:
@@ -61,6 +64,40 @@ class Conditioning:
         return labels.reshape(halting.shape)
 
 
+class OneClass(Conditioning):
+    """Exactly one label is true, so all halt together: when the label of the class that would be decided does."""
+
+    def __init__(self, cost: Cost) -> None:
+        self._cost = cost
+
+    def shown(self, episode: Episode, marginals: np.ndarray) -> np.ndarray:
+        return as_classes(marginals)
+
+    def halt(self, episode: Episode, wanted: np.ndarray, marginals: np.ndarray) -> np.ndarray:
+        if not np.count_nonzero(wanted) and not np.count_nonzero(episode.t == episode.last_step):
+            return np.zeros_like(episode.open)
+        proba = as_classes(marginals)
+        chosen = self._chosen(proba)
+        halting = episode.due((wanted & chosen).any(0))
+        episode.lock(halting, proba, chosen)
+        return halting
+
+    def decided(self, episode: Episode, halting: np.ndarray, marginals: np.ndarray) -> np.ndarray:
+        return episode.labels | (halting & self._chosen(as_classes(marginals)))
+
+    def chance(self, marginals: np.ndarray, labels: np.ndarray, asked: np.ndarray) -> np.ndarray:
+        return np.where(asked.any(0), (as_classes(marginals) * labels).sum(0), 1)
+
+    def _chosen(self, proba: np.ndarray) -> np.ndarray:
+        return self._cost.decide(proba.T).T.astype(bool)
+
+
+def as_classes(marginals: np.ndarray) -> np.ndarray:
+    """`[L, ...]` made to sum to 1, which those of a model that learnt each label alone do not."""
+    above_zero = marginals + _LEAST_PROBA
+    return (above_zero / above_zero.sum(0, dtype=np.float64)).astype(np.float32)
+
+
 def dependence_under(cost: Cost, model: Model) -> Dependence | None:
     """A model is not asked for one that the cost would not use, since it may have to learn it."""
     return model.dependence if cost.loss == "subset" else None
@@ -68,6 +105,8 @@ def dependence_under(cost: Cost, model: Model) -> Dependence | None:
 
 def conditioning(cost: Cost, dependence: Dependence | None) -> Conditioning | None:
     """None under Hamming loss, where each label's best decision needs only its marginal."""
+    if cost.loss == "class":
+        return OneClass(cost)
     return Conditioning(dependence or Independence()) if cost.loss == "subset" else None
 
 

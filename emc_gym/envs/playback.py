@@ -47,10 +47,12 @@ class Playback(Runner):
         if len(rows) == len(self.index):
             self.read_next()
             return
-        part = self.take(rows)
-        part.index = self.index[rows]
-        part.read_next()
-        self.put(rows, part)
+        episode = self.episode
+        episode.t[rows] += 1
+        x = self.series.readings.take(self.series.row(self.index[rows], episode.t[rows]), axis=0)
+        features, proba, memory = self.model.advance(x, ~episode.open[:, rows].T, self.memory.T, rows)
+        self.memory = memory.T
+        self.output[:, rows] = np.concatenate((features.T, proba.T))
 
     def _current_rows(self) -> np.ndarray:
         return self.series.readings.take(self.series.row(self.index, self.episode.t), axis=0)

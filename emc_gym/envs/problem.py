@@ -42,6 +42,7 @@ class Problem:
         model.check_fits(data)
         # Prices that do not fit should fail here, not at the first step.
         check_cost(cost, model.n_labels)
+        data.check_loss(cost)
         cost.delay_prices(model.horizon)
         if co_train:
             trainable(model)

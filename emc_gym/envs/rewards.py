@@ -105,8 +105,19 @@ class SubsetRewards(Rewards):
         return known * halting - _divided(2 * self._cost.largest_price() * first_failure, table, among=halting)
 
 
+class ClassRewards(SubsetRewards):
+    """The labels halt together, and each pays for the one decision."""
+
+    def _for_locking(self, table: np.ndarray, runner: Runner, halting: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        if self._expected:
+            error = self._cost.risk(runner.proba.T)
+        else:
+            error = self._cost.error(decided.T, (table[_EXTRA_FOR_YES] > 0).T)
+        return table[_KNOWN] * halting * (1 - 2 * error.T)
+
+
 def make_rewards(cost: Cost, n_labels: int, horizon: int, expected: bool) -> Rewards:
-    kind = SubsetRewards if cost.loss == "subset" else Rewards
+    kind = {"hamming": Rewards, "subset": SubsetRewards, "class": ClassRewards}[cost.loss]
     return kind(cost, n_labels, horizon, expected)
 
 

@@ -25,7 +25,7 @@ class Runner:
         episode: Time, and what has been decided.
         memory: `[..., B]`, the model's.
         output: `[V + L, ...]`, its latest state features and marginal probabilities.
-        conditioning: How labels are shown and locked under subset loss; otherwise None.
+        conditioning: How labels are shown and locked if the loss is not Hamming loss; otherwise None.
     """
 
     episode: Episode
@@ -36,6 +36,7 @@ class Runner:
         self.model = model
         self.decide = cost.decision_rule(model.n_labels, len(batch_shape))
         self.conditioning = conditioning(cost, dependence_under(cost, model))
+        self._gives_set_proba = cost.loss == "subset"
         self._proba_rows = slice(model.state_size, None)
         self._clock = (np.arange(model.horizon + 1) / model.horizon).astype(np.float32)
         self._no_output = np.zeros((model.state_size + model.n_labels, *batch_shape), np.float32)
@@ -141,8 +142,9 @@ class Runner:
             array[..., rows] = advanced[name]
 
     def _set_proba(self, rows: Any) -> np.ndarray | None:
-        if self.conditioning is None:
+        if not self._gives_set_proba:
             return None
+        assert self.conditioning is not None
         return self.conditioning.chance(
             self.marginals[:, rows], self.episode.labels[:, rows], ~self.episode.open[:, rows]
         )
@@ -163,7 +165,7 @@ class Runner:
             # Stepping every row is cheapest. These go from a blank memory, so that none passes the horizon.
             self._forget(finished)
         halted = ~self.episode.open
-        features, proba, memory = self.model.step(x[self._to_batch], halted.T[self._to_batch], self.memory.T)
+        features, proba, memory = self.model.advance(x[self._to_batch], halted.T[self._to_batch], self.memory.T)
         output = np.empty(self.output.shape, np.float32)  # What follows is fastest in C order, whatever the model's.
         np.concatenate((features[self._from_batch].T, proba[self._from_batch].T), out=output)
         if finished is not None:

@@ -29,6 +29,7 @@ class Model(ABC):
             The env then computes its paths once and replays them.
         calibrated: True if the model is frozen and its probabilities can be taken at their word on
             the env's series. Only then may its own risk stand in for its errors.
+        trust: If it is calibrated: the weight of its risk, beside its realised errors, when policies are compared.
         dependence: How its labels depend on one another, which subset loss uses. None treats them as independent.
     """
 
@@ -39,6 +40,7 @@ class Model(ABC):
     state_bound: float = float(np.finfo(np.float32).max)
     replayable: bool = False
     calibrated: bool = False
+    trust: float = 1.0
     dependence: Dependence | None = None
 
     @abstractmethod
@@ -58,6 +60,18 @@ class Model(ABC):
             State features `[B, V]`, probabilities `[B, L]` and the new memory.
         """
 
+    def advance(
+        self, x: np.ndarray, halted: np.ndarray, state: np.ndarray, rows: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`step` for some `rows` of `state`, or for all. It may change `state`, which spares copying a large one.
+
+        `x`, `halted` and the outputs have those rows only, but the state that is returned has all.
+        """
+        if rows is None:
+            return self.step(x, halted, state)
+        features, proba, state[rows] = self.step(x, halted, state[rows])
+        return features, proba, state
+
     @property
     def is_fitted(self) -> bool:
         """A fitted model is used as it is. Of any other, a copy is fitted."""
@@ -70,7 +84,7 @@ class Model(ABC):
 
     def is_calibrated_for(self, cost: Cost) -> bool:
         """Whether its own risk may stand in for its errors. A set's risk needs more than calibrated marginals."""
-        return self.calibrated and (cost.loss == "hamming" or self.dependence is not None)
+        return self.calibrated and (cost.loss != "subset" or self.dependence is not None)
 
     def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
         """Learn from `train`. `val` may be None unless the model `needs_validation`."""

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from emc_gym.data import Series
+from emc_gym.data import Dataset, Series
 
 _DENSE_CHECKPOINTS = 48
 _EVEN_CHECKPOINTS = 16
 _ROUNDING = 1e-9
+_TUNING_VALUES = 3_000_000
+MIN_SERIES = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,11 @@ class Paths:
     def at(self, index: Any, step: Any) -> np.ndarray:
         """The probabilities `[..., L]` of series `index` after `step`. The two broadcast."""
         return self.proba[self.outputs.row(index, step)]
+
+
+def series_for(data: Dataset, horizon: int, values: int = _TUNING_VALUES) -> int:
+    """How many such series give that many probabilities, by default enough to tune on. At least 500."""
+    return max(int(values / (data.last_steps(horizon).mean() * data.n_labels)), MIN_SERIES)
 
 
 def checkpoints(series: Series, horizon: int) -> np.ndarray:

@@ -11,6 +11,8 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from emc_gym.saving.archive import Record
 from emc_gym.saving.types import TYPES
 
@@ -57,26 +59,56 @@ def _lstm(*, state_size: Any, trained: Any = False, subsets: Any = (), free_unit
     )
 
 
+def _filter_bank(*, scales: Any) -> Record:
+    """It has become a field of the features."""
+    return record("filter-bank", scales=scales[:, 0])
+
+
 def _summary(
     *, scaler: Any, n_features: Any, horizon: Any, bank: Any, channels: Any, memory_size: Any, recent: Any
 ) -> Record:
-    return record("running-features", scaler=scaler, filters=bank, horizon=horizon)
+    """Its features were the first of today's, without the two blocks on gaps if the training series had none."""
+    statistics = 6 * channels * n_features
+    time_column = statistics + 2 * n_features
+    columns = np.append(np.arange(time_column if scaler.fields.pop("has_gaps") else statistics), time_column)
+    scales = np.zeros(0) if bank is None else bank.fields["scales"]
+    constants = {"energy_span": 4.0, "energy_floor": 0.01}
+    return record("running-features", scaler=scaler, scales=scales, horizon=horizon, columns=columns, **constants)
 
 
-def _summary_model(type_name: str, *, summary: Any, steps: Any, base_log_odds: Any, **rest: Any) -> Record:
-    return record(type_name, features=summary, checkpoints=steps, training_series=None, learnt_dependence=None, **rest)
+def _summary_model(
+    type_name: str, *, summary: Any, steps: Any, base_log_odds: Any, varies: Any, blend: Record, **rest: Any
+) -> Record:
+    # A label that did not vary kept its base rate, which is the last input of the blend but one.
+    weights = blend.fields["weights"]
+    weights[~varies] = np.arange(weights.shape[1]) == weights.shape[1] // 2 - 2
+    checkpoints = None if len(steps) == steps[-1] else steps
+    unrecorded = {"training_series": None, "learnt_dependence": None}
+    return record(type_name, features=summary, checkpoints=checkpoints, blend=blend, **unrecorded, **rest)
 
 
-def _ensemble(*, own_memory: Any, **rest: Any) -> Record:
-    return _summary_model("ensemble", **rest)
+def _ensemble(*, own_memory: Any, forests: Any, networks: Any, base_rates: Any, **rest: Any) -> Record:
+    """The first forest and networks read all features, and the second the last ones, of the latest reading."""
+    n_features = len(rest["summary"].fields["columns"])
+    for network in networks:
+        network.fields["columns"] = np.arange(n_features)[-len(network.fields["centre"]) :]
+    whole, latest = forests
+    trees = latest.fields["trees"].fields
+    trees["feature"] = networks[1].fields["columns"][trees["feature"]]
+    pooled = record("pooled", member=latest, n_labels=len(base_rates))
+    return _summary_model("ensemble", members=[whole, pooled, *networks], **rest)
 
 
 def _prefix(**rest: Any) -> Record:
     return _summary_model("scikit-learn", estimator=None, floor=1e-3, **rest)
 
 
-def _pooling_networks(*, memory_size: Any, **rest: Any) -> Record:
-    return record("pooling-networks", limit=5.0, **rest)
+def _pooling_networks(*, memory_size: Any, centre: Any, gain: Any, weights: Any) -> Record:
+    return record("pooling-networks", limit=5.0, centre=centre, gain=gain, weights=weights)
+
+
+def _trees(*, roots: Any, **rest: Any) -> Record:
+    return record("trees", roots=roots, first_output=np.zeros(len(roots), int), **rest)
 
 
 MIGRATION: dict[str, Callable[..., Record]] = {
@@ -89,14 +121,14 @@ MIGRATION: dict[str, Callable[..., Record]] = {
     "scaler": _scaler,
     "lstm": _lstm,
     "deep-lstm": _lstm,
-    "blend": same("blend"),
-    "filter-bank": same("filter-bank", energy_span=4.0, energy_floor=0.01),
-    "fold-forest": same("fold-forest", floor=0.005, prior_weight=0.01),
+    "blend": same("blend", exclusive=False, time_power=1.0),
+    "filter-bank": _filter_bank,
+    "fold-forest": same("forest-member", floor=0.005, prior_weight=0.01),
     "linear-chain": same("linear-chain", sampled_paths=64),
     "pooling-networks": _pooling_networks,
     "robust-scaler": same("robust-scaler"),
     "summary": _summary,
-    "trees": same("trees"),
+    "trees": _trees,
     "ensemble": _ensemble,
     "prefix": _prefix,
     "forest": partial(_summary_model, "forest", floor=1e-3),

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from emc_agents import guarantee
 from emc_agents.base import Agent, OfflineAgent, check_same_shape
 from emc_agents.estimator import inputs, targets
+from emc_agents.estimator.progress_bar import progress_bar
 from emc_agents.estimator.row_splits import TrainingTable
 from emc_agents.estimator.saved import SavedClassifier
 from emc_agents.estimator.stream import Stream
@@ -25,10 +26,13 @@ from emc_agents.saving import files
 from emc_gym import Cost, Dataset, Decisions, Series
 from emc_gym.cost import check_cost
 from emc_gym.data.checks import one_per_series, whole_number
+from emc_gym.data.classes import classes_of, is_flat
 from emc_gym.data.frames import as_pandas, is_pandas
 from emc_gym.envs.actions import Actions
 from emc_gym.envs.playback import Playback
 from emc_gym.envs.playing import play_series
+from emc_gym.jobs import jobs
+from emc_gym.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +45,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     """Decides each label of a series as early as the evidence allows.
 
     `X` is `[N, T, M]`, a list of N arrays `[T_i, M]`, a `Dataset`, `Series` or a DataFrame. `y` is `[N, L]` of 0 and 1,
-    or `[N]` of two classes. NaN means not measured in `X`, unknown in `y`.
+    or `[N]` of classes, which gives one decision for each series. NaN means not measured in `X`, unknown in `y`.
 
     Args:
         agent: The halting policy: a name in `AGENTS`, a `Policy`, or an unfitted `Agent` with settings of its own.
@@ -53,6 +57,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         confidence: The probability with which that promise holds.
         horizon: The step at which every open label halts. By default, the longest training series.
         random_state: A seed, a `RandomState`, or None for a fresh seed. Global generators are left alone.
+        n_jobs: The threads that fitting and deciding use; −1 is every core. It never changes the result.
+        progress: Whether `fit` shows a progress bar. By default it does on large data, in a terminal or a notebook.
 
     Attributes:
         agent_: The fitted agent; its model is `agent_.model_`.
@@ -74,6 +80,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         confidence: float = 0.9,
         horizon: int | None = None,
         random_state: Any = 0,
+        n_jobs: int | None = -1,
+        progress: bool | None = None,
     ) -> None:
         self.agent = agent
         self.model = model
@@ -83,6 +91,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         self.confidence = confidence
         self.horizon = horizon
         self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
 
     def fit(self, X: Any, y: Any = None, groups: Any = None, validation: Any = None) -> Self:
         """Learn from `X` and `y`.
@@ -96,50 +106,62 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         y = as_pandas(y)
         from_table = is_pandas(X, "DataFrame")
         # The table reader has its own spellings of yes and no, and makes a label of each other name.
-        classes = None if from_table else targets.binary_classes(y)
+        classes = classes_of(y) if is_flat(y) and not from_table else None
+        if isinstance(X, Dataset) and X.exclusive:
+            classes = None
         train = inputs.labelled(X, targets.encoded(y, classes), groups, self.horizon)
-        if from_table and is_pandas(y, "Series") and train.n_labels == 1:
+        if train.exclusive:
+            classes = train.classes
+        elif from_table and is_pandas(y, "Series") and train.n_labels == 1:
             classes = np.array([0, 1])
         val = None if validation is None else _validation_series(validation, train, classes)
 
         agent = self._unfitted_agent(train)
         certificate = None
-        if self.max_accuracy_loss is None:
-            agent.fit(train, val)
-        else:
-            agent, certificate = self._fit_certified(agent, self.max_accuracy_loss, train, val)
+        with jobs(self.n_jobs), progress_bar(self.progress, train) as progress:
+            if self.max_accuracy_loss is None:
+                agent.fit(train, val, progress)
+            else:
+                agent, certificate = self._fit_certified(agent, self.max_accuracy_loss, train, val, progress)
         self._take_on(agent, certificate, train.label_names, train.feature_names, train.schema, classes)
+        self._dtype = train.readings.dtype
         self._training_table = TrainingTable.of(train, self.horizon_) if from_table else None
         return self
 
     def decide(self, X: Any, ongoing: bool = False) -> Decisions:
         """Each label's decision, its probability and its step, `[N, L]`.
 
+        After a 1-D `y`, `labels` holds classes and is `[N]`, as are `steps` and `forced`; `proba` is `[N, K]`.
+
         Args:
             ongoing: The series have not ended, so one short of the horizon leaves its open labels undecided.
         """
+        decisions = self.decide_labels(X, ongoing)
+        return decisions if self._classes is None else targets.one_decision_each(decisions, self._classes)
+
+    def decide_labels(self, X: Any, ongoing: bool = False) -> Decisions:
+        """`decide`, always with a column for each of `label_names_`."""
         series = self._series(X, ongoing)
         agent = self.agent_
         make_runner = partial(Playback, agent.model_, agent.cost, series=series, ongoing=ongoing)
-        return play_series(agent, series, make_runner, Actions(agent.action_format, agent.model_.n_labels))
+        with jobs(self.n_jobs):
+            return play_series(agent, series, make_runner, Actions(agent.action_format, agent.model_.n_labels))
 
     def predict(self, X: Any) -> np.ndarray:
         """`[N, L]` of 0 and 1, as locked at each label's halt. After a 1-D `y`, `[N]` of its classes."""
-        labels = self.decide(X).labels
-        return labels if self._binary_classes is None else self._binary_classes[labels[:, 0]]
+        return self.decide(X).labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """`[N, L]`, each label's probability at its halt. After a 1-D `y`, `[N, 2]`, each class's."""
-        proba = self.decide(X).proba
-        return proba if self._binary_classes is None else np.hstack((1 - proba, proba))
+        """`[N, L]`, each label's probability at its halt. After a 1-D `y`, `[N, K]`, each class's."""
+        return self.decide(X).proba
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """1 − the mean cost of the known labels; under a budget or a guarantee, without the delay."""
         check_is_fitted(self)
         X = as_pandas(X)
         y = as_pandas(y)
-        data = inputs.labelled(X, targets.encoded(y, self._binary_classes), like=self.schema_)
-        data = data.with_labels(self.label_names_)
+        exclusive = self.agent_.cost.loss == "class"
+        data = _like_training(X, y, None, self.schema_, self._classes, exclusive).with_labels(self.label_names_)
         if data.n_labels != len(self.label_names_):
             raise ValueError(f"Y has {data.n_labels} labels, but the classifier has {len(self.label_names_)}.")
         if self._training_table is not None and is_pandas(X, "DataFrame"):
@@ -148,7 +170,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         cost = self.agent_.cost
         if self.agent_.budget is not None or self.certificate_ is not None:
             cost = replace(cost, delay=0.0)
-        decisions = self.decide(data)
+        decisions = self.decide_labels(data)
         costs = cost.total(decisions.labels, data.Y, decisions.steps, self.horizon_)
         weights = (
             np.ones(len(data)) if sample_weight is None else one_per_series(sample_weight, "sample_weight", len(data))
@@ -159,7 +181,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     def stream(self, n_series: int | None = None) -> Stream:
         """One live series, or `n_series` of them that can advance together."""
         check_is_fitted(self)
-        return Stream(self.agent_, self.feature_names_, n_series)
+        return Stream(self.agent_, self.feature_names_, n_series, self._classes, self._dtype)
 
     def plot(self, X: Any, index: int = 0) -> "Figure":
         """Why series `index` of `X`, or the one series `[T, M]`, was decided when it was."""
@@ -168,7 +190,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         single = isinstance(X, np.ndarray) and X.ndim == 2
         series = self._series(X[None] if single else X, ongoing=False).subset(index)
         names = self.label_names_, self.feature_names_
-        return explain(self.agent_, series.series(0), self.decide(series), *names, f"Series {index}")
+        return explain(self.agent_, series.series(0), self.decide_labels(series), *names, f"Series {index}")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file of arrays and JSON. If that fails, an earlier file stays as it was."""
@@ -186,7 +208,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             label_names=self.label_names_,
             feature_names=self.feature_names_,
             schema=self.schema_,
-            binary_classes=self._binary_classes,
+            classes=self._classes,
+            double_precision=bool(self._dtype == np.float64),
         )
         files.save(saved, Path(path).expanduser())
 
@@ -202,7 +225,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"{path} holds a {type(saved).__name__}, not an EarlyClassifier.")
         classifier = cls(**{name: getattr(saved, name) for name in cls._get_param_names()})
         names = saved.label_names, saved.feature_names
-        classifier._take_on(saved.fitted_agent, saved.certificate, *names, saved.schema, saved.binary_classes)
+        classifier._take_on(saved.fitted_agent, saved.certificate, *names, saved.schema, saved.classes)
+        classifier._dtype = np.dtype(np.float64 if saved.double_precision else np.float32)
         classifier._training_table = None
         return classifier
 
@@ -212,13 +236,13 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.three_d_array = True
         tags.input_tags.allow_nan = True
         tags.target_tags.multi_output = True
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = True
         tags.classifier_tags.multi_label = True
         return tags
 
     def _series(self, X: Any, ongoing: bool) -> Series:
         check_is_fitted(self)
-        return inputs.unlabelled(X, self.schema_, self.feature_names_, self.horizon_, ongoing)
+        return inputs.unlabelled(X, self.schema_, self.feature_names_, self.horizon_, ongoing, self._dtype)
 
     def _take_on(
         self,
@@ -227,7 +251,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         label_names: tuple[str, ...],
         feature_names: tuple[str, ...],
         schema: Any,
-        binary_classes: np.ndarray | None,
+        classes: np.ndarray | None,
     ) -> None:
         """Set the fitted attributes."""
         self.agent_ = agent
@@ -237,9 +261,9 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         self.feature_names_ = feature_names
         self.n_features_in_ = len(feature_names)
         self.schema_ = schema
-        self._binary_classes = binary_classes
-        if binary_classes is not None:
-            self.classes_ = binary_classes
+        self._classes = classes
+        if classes is not None:
+            self.classes_ = classes
         elif len(label_names) <= 2:
             # scikit-learn would take two classes for one binary target, and keep only a second column of probabilities.
             self.classes_ = np.tile([0, 1], (len(label_names), 1))
@@ -247,7 +271,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             self.classes_ = np.arange(len(label_names))
 
     def _fit_certified(
-        self, agent: Agent, max_accuracy_loss: float, train: Dataset, certifying: Dataset | None
+        self, agent: Agent, max_accuracy_loss: float, train: Dataset, certifying: Dataset | None, progress: Progress
     ) -> tuple[Agent, guarantee.Certificate]:
         if agent.budget is not None:
             raise ValueError("budget and max_accuracy_loss both set how early to stop; give one of them.")
@@ -258,7 +282,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             train, certifying = guarantee.set_aside(train, needed, agent.seed)
         else:
             guarantee.check_certifying(train, certifying, needed)
-        return guarantee.certify(agent.fit(train), certifying, max_accuracy_loss, self.confidence)
+        return guarantee.certify(agent.fit(train, progress=progress), certifying, max_accuracy_loss, self.confidence)
 
     def _unfitted_agent(self, train: Dataset) -> Agent:
         if isinstance(self.agent, Agent):
@@ -277,7 +301,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             agent.budget = self.budget
         cost = agent.cost if self.cost is None else self.cost
         check_cost(cost, train.n_labels)
-        agent.cost = cost.tabulated(train.horizon)
+        agent.cost = (replace(cost, loss="class") if train.exclusive else cost).tabulated(train.horizon)
         agent.seed = self._seed()
         return agent
 
@@ -289,12 +313,19 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         return whole_number(self.random_state, "random_state", 0)
 
 
+def _like_training(X: Any, y: Any, groups: Any, schema: Any, classes: np.ndarray | None, exclusive: bool) -> Dataset:
+    """Further labelled series, whose 1-D `y` need not hold every one of the training series' classes."""
+    if exclusive:
+        return inputs.labelled(X, y, groups, like=schema, classes=classes)
+    return inputs.labelled(X, targets.encoded(y, classes), groups, like=schema)
+
+
 def _validation_series(validation: Any, train: Dataset, classes: np.ndarray | None) -> Dataset:
     if not isinstance(validation, Dataset):
         if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
             raise ValueError("validation must be a Dataset, (X, y) or (X, y, groups).")
         X, y, *groups = validation
-        validation = inputs.labelled(X, targets.encoded(y, classes), *groups, like=train.schema)  # type: ignore[misc]
+        validation = _like_training(X, y, groups[0] if groups else None, train.schema, classes, train.exclusive)
     val = inputs.validation_series(validation, train)
     check_same_shape(train, val)
     return val

@@ -63,11 +63,11 @@ def explain(
 def waiting_region(agent: Agent, proba: np.ndarray) -> np.ndarray | None:
     """Whether a label waits at each of P probabilities, `[T, P, L]`. None if more than those and time decide."""
     policy = agent.policy_
-    if not policy.memoryless:
+    if not policy.memoryless or agent.cost.loss == "class":
         return None
     horizon = agent.model_.horizon
     steps = np.arange(1, horizon + 1)
-    if isinstance(policy, CheckpointRule):  # Between checkpoints, show the next one.
+    if isinstance(policy, CheckpointRule) and policy.only_at_checkpoints:  # Between checkpoints, show the next one.
         steps = policy.checkpoints[policy.checkpoints.searchsorted(steps)]
     seen = np.zeros((len(proba), agent.layout.size), np.float32)
     seen[:, agent.layout.proba] = proba[:, None]

@@ -8,12 +8,16 @@ import numpy as np
 
 from emc_gym import Dataset, Series, load
 from emc_gym.data import Schema, checks
+from emc_gym.data.classes import is_flat, one_hot
 from emc_gym.data.frames import as_pandas, is_pandas, names_of
 from emc_gym.data.matching import are_named, positions
+from emc_gym.data.precision import narrowed
 
 
-def labelled(X: Any, Y: Any, groups: Any = None, horizon: int | None = None, like: Schema | None = None) -> Dataset:
-    """The series to learn from. A DataFrame is read by the schema `like`, if there is one."""
+def labelled(
+    X: Any, Y: Any, groups: Any = None, horizon: int | None = None, like: Schema | None = None, classes: Any = None
+) -> Dataset:
+    """The series to learn from. If they are given, a DataFrame is read by the schema `like`, and `Y` as `classes`."""
     X = as_pandas(X)
     Y = as_pandas(Y)
     if is_pandas(X, "DataFrame"):
@@ -21,8 +25,10 @@ def labelled(X: Any, Y: Any, groups: Any = None, horizon: int | None = None, lik
     if not isinstance(X, Dataset):
         if Y is None:
             raise ValueError("fit requires y to be passed, but the target y is None. Only a Dataset holds its labels.")
-        return Dataset(X, Y, groups=groups, horizon=horizon)
+        return Dataset(X, Y, groups=groups, horizon=horizon, classes=classes if is_flat(Y) else None)
     # scikit-learn's scorers want the labels beside the series.
+    if X.classes is not None and is_flat(Y):
+        Y = one_hot(Y, X.classes)
     if Y is not None and not np.array_equal(checks.label_matrix(Y, len(X)), X.Y, equal_nan=True):
         raise ValueError("A Dataset holds its own labels, and y differs from them. Leave y out.")
     data = X if groups is None else X.with_groups(groups)
@@ -35,7 +41,9 @@ def validation_series(validation: Dataset, train: Dataset) -> Dataset:
     return validation.with_variables(train.feature_names).with_labels(train.label_names)
 
 
-def unlabelled(X: Any, schema: Schema | None, feature_names: tuple[str, ...], horizon: int, ongoing: bool) -> Series:
+def unlabelled(
+    X: Any, schema: Schema | None, feature_names: tuple[str, ...], horizon: int, ongoing: bool, dtype: np.dtype
+) -> Series:
     """The series to decide, with the variables of a classifier that has this schema. A DataFrame's are sorted by id."""
     X = as_pandas(X)
     if is_pandas(X, "DataFrame"):
@@ -47,7 +55,7 @@ def unlabelled(X: Any, schema: Schema | None, feature_names: tuple[str, ...], ho
             empty = str(series.ids[series.lengths.argmin()])
             raise ValueError(f"Series {empty!r} has no reading of the model's variables.")
         return series
-    series = Series(X)
+    series = Series(X, dtype=dtype)
     _check_steps(series, schema)
     series = series.with_variables(feature_names)
     if series.n_features != len(feature_names):
@@ -58,22 +66,27 @@ def unlabelled(X: Any, schema: Schema | None, feature_names: tuple[str, ...], ho
     return series
 
 
-def readings(x: Any, feature_names: tuple[str, ...], n_series: int | None) -> np.ndarray:
+def readings(x: Any, feature_names: tuple[str, ...], n_series: int | None, dtype: np.dtype) -> np.ndarray:
     """One step of a stream as `[B, M]`. `n_series` is None for a single series."""
-    x = _with_keys(x, feature_names)
-    names = names_of(x)
-    if names is not None and (isinstance(x, Mapping) or are_named(feature_names)):
-        columns = [checks.numbers(x[names[i]], str(names[i])) for i in positions(feature_names, names)]
-        x = np.stack(columns, axis=-1)
-    values = checks.numbers(x, "A reading")
+    values = checks.numbers(
+        x if type(x) is np.ndarray and not x.dtype.names else _in_order(x, feature_names), "A reading"
+    )
     shape = (len(feature_names),) if n_series is None else (n_series, len(feature_names))
     if values.shape != shape:
         raise ValueError(f"A reading must have shape {shape}, one value for each variable; got {values.shape}.")
-    values = values.reshape(-1, len(feature_names))
-    if np.isinf(values).any():
+    values = narrowed(values.reshape(-1, len(feature_names)), dtype)
+    if np.count_nonzero(np.isinf(values)):
         name = feature_names[np.isinf(values).any(0).argmax()]
         raise ValueError(f"{name} is infinite or too large for float32. Use NaN for a reading that was not measured.")
     return values
+
+
+def _in_order(x: Any, feature_names: tuple[str, ...]) -> Any:
+    x = _with_keys(x, feature_names)
+    names = names_of(x)
+    if names is None or not (isinstance(x, Mapping) or are_named(feature_names)):
+        return x
+    return np.stack([checks.numbers(x[names[i]], str(names[i])) for i in positions(feature_names, names)], axis=-1)
 
 
 def _with_keys(x: Any, feature_names: tuple[str, ...]) -> Any:

@@ -25,16 +25,20 @@ class SavedClassifier:
     confidence: float
     horizon: Count | None
     random_state: Whole
+    n_jobs: int | None
+    progress: bool | None
 
     fitted_agent: Agent
     certificate: Certificate | None
     label_names: tuple[str, ...]
     feature_names: tuple[str, ...]
     schema: Schema | None
-    binary_classes: np.ndarray | None
+    classes: np.ndarray | None
+    double_precision: bool
 
     def check_loaded(self) -> None:
         model = self.fitted_agent.model_
         require(len(self.label_names) == model.n_labels, "the label names do not fit the model")
         require(len(self.feature_names) == model.n_features, "the variable names do not fit the model")
-        require(self.binary_classes is None or self.binary_classes.shape == (2,), "there are not two classes")
+        n_classes = max(model.n_labels, 2)
+        require(self.classes is None or self.classes.shape == (n_classes,), "the classes do not fit the model")

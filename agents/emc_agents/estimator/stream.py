@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from emc_agents.base import Agent
-from emc_agents.estimator import inputs
+from emc_agents.estimator import inputs, targets
 from emc_gym import Decisions
 from emc_gym.data.checks import whole_number
 from emc_gym.envs import Runner
@@ -17,11 +17,21 @@ class Stream:
     """One live series, or `n_series` that advance independently. Its memory never grows.
 
     `update` and `finish` return the `Decisions` so far, with arrays `[L]` for one series and `[B, L]` for several.
-    An open label has the label −1, the step 0 and its latest probability. `series` names rows by index or by
+    An open label has the label −1, the step 0 and its latest probability. With `classes` there is one decision for
+    each series, as in `EarlyClassifier.decide`. `series` names rows by index or by
     mask, and means all of them by default. Readings for a series that is done are ignored.
     """
 
-    def __init__(self, agent: Agent, feature_names: tuple[str, ...], n_series: int | None = None) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        feature_names: tuple[str, ...],
+        n_series: int | None = None,
+        classes: np.ndarray | None = None,
+        dtype: Any = np.float32,
+    ) -> None:
+        self._classes = classes
+        self._dtype = np.dtype(dtype)
         self._agent = agent
         self._feature_names = feature_names
         self._single = n_series is None
@@ -40,7 +50,7 @@ class Stream:
     def update(self, x: Any, series: Any = None) -> Decisions:
         """Read the next step: `[M]`, or `[B, M]` for B series. NaN means not measured."""
         rows = self._chosen(series)
-        readings = inputs.readings(x, self._feature_names, None if self._single else len(rows))
+        readings = inputs.readings(x, self._feature_names, None if self._single else len(rows), self._dtype)
         running = ~self._runner.episode.done[rows]
         if running.any():
             self._read(readings[running], rows[running])
@@ -107,4 +117,5 @@ class Stream:
             kept[..., rows, :] = array
 
     def _decisions(self, rows: np.ndarray) -> Decisions:
-        return self._runner.decisions(0 if self._single else rows)
+        decisions = self._runner.decisions(0 if self._single else rows)
+        return decisions if self._classes is None else targets.one_decision_each(decisions, self._classes)

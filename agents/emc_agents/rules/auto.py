@@ -1,5 +1,6 @@
-"""The default agent: whichever cheap rule costs least out of fold."""
+"""The default agent: whichever cheap rule costs least on series that the model never saw."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,12 +9,10 @@ import numpy as np
 from emc_agents.frozen import FrozenModelAgent, PolicyAgent
 from emc_agents.policy import Policy
 from emc_agents.rules.backward_induction import BackwardInduction
-from emc_agents.rules.base import StoppingRule
-from emc_agents.rules.economy import Economy
+from emc_agents.rules.base import RefittedRule, StoppingRule, price_at
 from emc_agents.rules.levels import ConfidenceThreshold
 from emc_agents.rules.look_ahead import LookAhead
 from emc_agents.rules.mori import Mori
-from emc_agents.rules.pricing import price_of_time
 from emc_agents.rules.record import Record
 from emc_agents.rules.together import Together
 from emc_agents.tuning import Budget, CostGoal
@@ -21,25 +20,24 @@ from emc_gym import Decisions
 from emc_gym.data.splitting import folds
 from emc_gym.envs import Problem
 from emc_gym.envs.playing import play
+from emc_gym.jobs import each
 
 RULES: dict[str, type[StoppingRule]] = {
     "threshold": ConfidenceThreshold,
     "mori": Mori,
     "backward-induction": BackwardInduction,
-    "economy": Economy,
 }
 COUPLED_RULES: dict[str, type[StoppingRule]] = {"together": Together}
-_FOLDS = 3
+_FOLDS = 5
 _COMPARED_VALUES = 600_000
-
-Split = tuple[np.ndarray, np.ndarray]  # The series to learn from, and those to score on.
 
 
 @dataclass(kw_only=True, eq=False)
 class Auto(FrozenModelAgent):
-    """Cross-validates the rules on the model's honest probabilities, and refits the cheapest on all of them.
+    """Compares the rules on the model's honest probabilities, and refits the cheapest on all of them.
 
-    If the cost couples labels, the all-together and the look-ahead rule compete too.
+    Rules of one or two numbers are scored as they are. The others, which could fit noise, are cross-validated.
+    If labels halt apart under a cost that couples them, the all-together and the look-ahead rule compete too.
 
     Attributes:
         costs_: Each rule's cost. Under a budget it is the error to be expected at that budget.
@@ -56,58 +54,66 @@ class Auto(FrozenModelAgent):
     def learn_policy(self, problem: Problem, goal: CostGoal) -> Policy:
         record = Record.of(problem)
         few = record.sample(_COMPARED_VALUES)
-        # Made once, since a record keeps what rules derive from it.
-        splits = [(few.subset(training), few.subset(held_out)) for training, held_out in _splits(few, self.seed)]
-        rules = RULES | COUPLED_RULES if goal.cost.couples_labels else RULES
-        decisions = {name: _out_of_fold(rule(), splits, goal) for name, rule in rules.items()}
-        Y = np.concatenate([held_out.Y for _, held_out in splits])
-        self.costs_ = _costs(decisions, Y, few, goal)
-        cheapest = rules[min(self.costs_, key=self.costs_.__getitem__)]()
-        cheapest.learn(record, goal)
-        if goal.cost.couples_labels:
-            return self._or_look_ahead(cheapest, problem, record, goal)
-        return cheapest
+        coupled = goal.cost.couples_labels and goal.cost.loss != "class"
+        rules = {name: rule() for name, rule in (RULES | COUPLED_RULES if coupled else RULES).items()}
+        fold = _folds(few, self.seed)
+        decisions = each(lambda rule: _fitted_and_played(rule, few, fold, goal), rules.values())
 
-    def _or_look_ahead(self, rule: StoppingRule, problem: Problem, record: Record, goal: CostGoal) -> Policy:
+        # No rule should win by landing slightly later, so time is priced as backward induction found it.
+        price = max(price_at(rules["backward-induction"].dial, few.cost) - goal.cost.shared_delay, 0)
+        self.costs_ = {name: _cost(made, few.Y, goal, price) for name, made in zip(rules, decisions, strict=True)}
+        cheapest = rules[min(self.costs_, key=self.costs_.__getitem__)]
+        if isinstance(cheapest, RefittedRule) and few is not record:
+            cheapest.learn(record, goal)
+        return self._or_look_ahead(cheapest, problem, record, goal, price) if coupled else cheapest
+
+    def _or_look_ahead(
+        self, rule: StoppingRule, problem: Problem, record: Record, goal: CostGoal, price: float
+    ) -> Policy:
         """The look-ahead rule is too slow to refit. So it meets the best other on one split, and is kept as it is."""
-        training, held_out = _splits(record, self.seed)[0]
+        fold = _folds(record, self.seed)
+        held_out = np.flatnonzero(fold % 3 == 0)
+        training = np.flatnonzero(fold % 3 > 0) if fold.any() else held_out
         look_ahead = PolicyAgent(policy=LookAhead(), cost=self.cost)
         look_ahead.model_ = self.model_
         learnt_from = self.tuning_problem(problem.data.subset(training))
         look_ahead.policy_ = look_ahead.learn_policy(learnt_from, goal)
         look_ahead.policy_.tune(goal, lambda: play(look_ahead, learnt_from), learnt_from.data.Y)
-        decisions = {
-            "look-ahead": play(look_ahead, self.tuning_problem(problem.data.subset(held_out))),
-            "other": _out_of_fold(type(rule)(), [(record.subset(training), record.subset(held_out))], goal),
-        }
-        costs = _costs(decisions, record.Y[held_out], record, goal)
-        saving = costs["other"] - costs["look-ahead"]
+        other = type(rule)()
+        other.learn(record.subset(training), goal)
+        other.tune_on(record.subset(training), goal)
+
+        Y = record.Y[held_out]
+        ours = play(look_ahead, self.tuning_problem(problem.data.subset(held_out)))
+        saving = _cost(record.subset(held_out).play(other), Y, goal, price) - _cost(ours, Y, goal, price)
         self.costs_["look-ahead"] = min(self.costs_.values()) - saving
         return look_ahead.policy_ if saving > 0 else rule
 
 
-def _splits(record: Record, seed: int) -> list[Split]:
-    """A single series or group has to serve as both parts."""
-    series = np.arange(len(record.Y))
+def _folds(record: Record, seed: int) -> np.ndarray:
+    """A single series or group is one fold."""
     if np.ptp(record.unit) == 0:
-        return [(series, series)]
-    fold = folds(len(series), record.unit, _FOLDS, seed)
-    return [(series[fold != k], series[fold == k]) for k in np.unique(fold)]
+        return np.zeros(len(record.Y), int)
+    return folds(len(record.Y), record.unit, _FOLDS, seed)
 
 
-def _out_of_fold(rule: StoppingRule, splits: list[tuple[Record, Record]], goal: CostGoal) -> Decisions:
+def _fitted_and_played(rule: StoppingRule, record: Record, fold: np.ndarray, goal: CostGoal) -> Decisions:
+    """Fit the rule and turn its dial. Its decisions are out of fold if it has more than that to fit."""
+    rule.learn(record, goal)
+    rule.tune_on(record, goal)
+    if not isinstance(rule, RefittedRule) or not fold.any():
+        return record.play(rule)
     parts = []
-    for training, held_out in splits:
-        rule.learn(training, goal)
-        rule.tune_on(training, goal)
-        parts.append(held_out.play(rule))
-    return Decisions.stacked(parts, ids=None)
+    for k in range(fold.max() + 1):
+        without = copy.copy(rule)
+        training = record.subset(np.flatnonzero(fold != k))
+        without.learn(training, goal)
+        if without.dial != rule.dial:
+            without.turn(rule.dial)
+        parts.append(record.subset(np.flatnonzero(fold == k)).play(without))
+    return Decisions.stacked(parts, ids=None, order=np.argsort(np.argsort(fold, kind="stable")))
 
 
-def _costs(decisions: dict[str, Decisions], Y: np.ndarray, record: Record, goal: CostGoal) -> dict[str, float]:
-    costs = {name: goal.objective(made, Y) for name, made in decisions.items()}
-    if isinstance(goal, Budget):  # No rule should win by landing slightly later.
-        price = price_of_time(record, goal)
-        for name, made in decisions.items():
-            costs[name] += price * (made.earliness - goal.earliness)
-    return costs
+def _cost(decisions: Decisions, Y: np.ndarray, goal: CostGoal, price: float) -> float:
+    cost = goal.objective(decisions, Y)
+    return cost + price * (decisions.earliness - goal.earliness) if isinstance(goal, Budget) else cost

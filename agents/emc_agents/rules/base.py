@@ -1,8 +1,9 @@
 """The one family of stopping rules. Each learns from a `Record`, and has a dial."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ import numpy as np
 from emc_agents.policy import Observation, Policy
 from emc_agents.rules.record import Record
 from emc_agents.tuning import CostGoal
-from emc_gym import Cost
+from emc_gym import Cost, Decisions
 from emc_gym.envs import Problem
 from emc_gym.saving.fields import Steps, require
 
 # A dial is a price of delay on a sinh scale: linear up to the small price, and then exponential.
 _SMALL_PRICE = 1e-4
 _PRICE_REACH = 17.0
-_COMPARED_VALUES = 400_000
+_COMPARED_VALUES = 200_000
+_MOST_PADDING = 3
 
 
 def price_at(dial: float, cost: Cost) -> float:
@@ -42,30 +44,47 @@ class StoppingRule(Policy):
     def fit(self, problem: Problem, goal: CostGoal, seed: int) -> None:
         self.learn(Record.of(problem), goal)
 
+    def player(self, problem: Problem, play: Callable[[], Decisions]) -> Callable[[], Decisions]:
+        """From a record of every step, unless the model heeds the halts or padding would make that too large."""
+        model = problem.model
+        if not (self.memoryless and model.replayable):
+            return play
+        if len(problem.data) * model.horizon > _MOST_PADDING * len(problem.paths.proba):
+            return play
+        record = cache(lambda: Record.of(problem, at=np.arange(1, model.horizon + 1)))
+        return lambda: record().play(self)
+
     def tune_on(self, record: Record, goal: CostGoal) -> None:
         self.tune(goal, lambda: record.play(self), record.Y)
 
 
 @dataclass(eq=False)
 class CheckpointRule(StoppingRule):
-    """A rule with parameters for each of the record's `checkpoints`, which halts only there."""
+    """A rule with parameters for each of the record's `checkpoints`. They hold until the next.
+
+    Attributes:
+        only_at_checkpoints: It waits at the steps in between.
+    """
 
     checkpoints: Steps = field(init=False, repr=False)
+    only_at_checkpoints: bool = field(init=False, repr=False, default=False)
 
     @abstractmethod
     def stops(self, seen: Observation, k: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
-        """As `halts`, at the checkpoints `k [B, 1]`, counted from 0."""
+        """As `halts`, at or after the checkpoints `k [B, 1]`, counted from 0."""
 
     def check_loaded(self) -> None:
         require(self.checkpoints[0] == 1, "the checkpoints do not begin at step 1")
 
     def halts(self, seen: Observation, state: Any) -> tuple[np.ndarray, Any]:
-        k = self.checkpoints.searchsorted(seen.step, "right") - 1
-        due = self.checkpoints[k] == seen.step
+        k = self.checkpoints[1:].searchsorted(seen.step, "right")
         halt, after = self.stops(seen, k, state)
+        due = seen.step < seen.horizon
+        if self.only_at_checkpoints:
+            due &= self.checkpoints[k] == seen.step
         if state is not None:
             after = tuple(np.where(due, new, old) for new, old in zip(after, state, strict=True))
-        return halt & (due & (seen.step < seen.horizon)), after
+        return halt & due, after
 
 
 @dataclass(eq=False)

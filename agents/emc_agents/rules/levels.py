@@ -54,7 +54,7 @@ class FixedStep(StoppingRule):
         self.step = round(float(np.interp(dial, (LATEST, EARLIEST), (self.horizon, 1))))
 
     def halts(self, seen: Observation, state: Any) -> tuple[np.ndarray, Any]:
-        return np.broadcast_to(seen.step >= self.step, seen.proba.shape), None
+        return seen.step >= self.step, None
 
 
 @dataclass(eq=False)
@@ -79,7 +79,7 @@ class ConfidenceThreshold(StoppingRule):
         require(self.middle.max() < len(self.ladder), "a threshold's level is out of range")
 
     def learn(self, record: Record, goal: CostGoal) -> None:
-        confidence = 1 - np.array([seen.risk for seen in record.observations])
+        confidence = 1 - record.risk
         reached = np.diff(record.steps, axis=0, prepend=0) > 0
         peaks = np.maximum.accumulate(confidence)[reached]
         if not self.per_label:

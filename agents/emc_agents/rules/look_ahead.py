@@ -36,7 +36,7 @@ class LookAhead(Policy):
 
         self.turn(0.0)
         self.weights = fit_gains(problem, goal, seed)
-        self.minimises_cost = goal.calibrated  # From realised errors it learns too noisily to be left alone.
+        self.minimises_cost = goal.trust > 0  # From realised errors it learns too noisily to be left alone.
 
     def halts(self, seen: Observation, state: Any) -> tuple[np.ndarray, Any]:
         running = np.flatnonzero((seen.halted == 0).any(1))

@@ -80,7 +80,7 @@ def fit_gains(problem: Problem, goal: CostGoal, seed: int) -> dict[str, np.ndarr
     problem = problem.with_cost(as_least_cost(Record.of(problem), goal).cost)
     episodes = int(_VALUES_PER_ROUND / model.n_labels / problem.data.last_steps(model.horizon).max())
     episodes = min(max(episodes, _MIN_EPISODES), _MAX_REPEATS * n_series)
-    simulation = Simulation(problem, (episodes,), "risk" if goal.calibrated else "shaped")
+    simulation = Simulation(problem, (episodes,), "risk" if goal.trust else "shaped")
 
     learner = _Gains(model.n_labels, model.state_size, rng)
     batch_size = ceil(_BATCH_VALUES / model.n_labels)

@@ -32,7 +32,7 @@ class Mori(CheckpointRule):
         largest_risk: That of a probability at its decision threshold.
     """
 
-    slopes: Sequence[float] = (0, 0.3, 0.6, 0.9, -0.3, -0.6)
+    slopes: Sequence[float] = (0, 0.4, 0.7, 0.9, 0.97, -0.4)
 
     slope: Finite = field(init=False, repr=False)
     level: Positive = field(init=False, repr=False)
@@ -40,7 +40,7 @@ class Mori(CheckpointRule):
 
     def learn(self, record: Record, goal: CostGoal) -> None:
         self.checkpoints = record.checkpoints
-        self.largest_risk = float(record.cost.risk(record.cost.thresholds(record.n_labels)).max())
+        self.largest_risk = float(record.cost.largest_risk(record.n_labels).max())
         self.slope = self.slopes[cheapest_form([Mori([slope]) for slope in self.slopes], record, goal)]
         self.turn(0.0)
 
@@ -51,5 +51,5 @@ class Mori(CheckpointRule):
         self.level = self.largest_risk / (1 - abs(self.slope)) * float(np.exp(_HEADROOM - fall))
 
     def stops(self, seen: Observation, k: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
-        line = self.level * (1 + self.slope * (2 * self.checkpoints[k] / seen.horizon - 1))
+        line = self.level * (1 + self.slope * (2 * seen.step / seen.horizon - 1))
         return seen.risk <= np.where(line > _LEAST_RISK * self.largest_risk, line, -np.inf), None

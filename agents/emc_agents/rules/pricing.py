@@ -19,5 +19,5 @@ def price_of_time(record: Record, goal: Budget) -> float:
 def as_least_cost(record: Record, goal: CostGoal) -> LeastCost:
     """A cost whose cheapest policy comes near to `goal`."""
     if not isinstance(goal, Budget):
-        return LeastCost(goal.cost, goal.calibrated)
-    return LeastCost(replace(goal.cost, delay=price_of_time(record, goal)), goal.calibrated)
+        return LeastCost(goal.cost, goal.trust)
+    return LeastCost(replace(goal.cost, delay=price_of_time(record, goal)), goal.trust)

@@ -6,15 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from emc_agents.frozen import MIN_SERIES
 from emc_agents.policy import Observation, Policy
+from emc_agents.tuning import blended
 from emc_gym import Cost, Decisions
-from emc_gym.data.splitting import units
 from emc_gym.envs import Episode, Layout, Problem
-from emc_gym.envs.conditioning import conditioning, dependence_under
+from emc_gym.envs.conditioning import as_classes, conditioning, dependence_under
 from emc_gym.models.dependence import Dependence
-from emc_gym.models.paths import checkpoints
-from emc_gym.saving.fields import Indices, Shares, Steps, require, require_shape
+from emc_gym.models.paths import MIN_SERIES, checkpoints
+from emc_gym.saving.fields import Indices, Share, Shares, Steps, require, require_shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +25,8 @@ class Record:
         last_steps: `[N]`.
         proba: `[K, N, L]`.
         Y: `[N, L]`.
-        unit: `[N]`, each series' group, or else itself.
-        calibrated: Whether the model is, so that its risk can stand in for its errors.
+        unit: `[N]`, each series' group, or else itself and its copies.
+        trust: The weight of the model's risk beside its errors; 0 if it is not calibrated.
         dependence: The model's.
     """
 
@@ -37,7 +36,7 @@ class Record:
     Y: np.ndarray
     unit: Indices
     cost: Cost
-    calibrated: bool
+    trust: Share
     dependence: Dependence | None
 
     @classmethod
@@ -49,11 +48,12 @@ class Record:
             at = checkpoints(data, horizon)
         last_steps = data.last_steps(horizon)
         proba = problem.paths.at(np.arange(len(data)), np.minimum(at[:, None], last_steps))
-        unit = units(len(data), data.groups)
+        if problem.cost.loss == "class":
+            proba = np.ascontiguousarray(as_classes(proba.T).T)
         cost = problem.cost.tabulated(horizon)  # A function could not be saved.
-        return cls(
-            at, last_steps, proba, data.Y, unit, cost, problem.model.calibrated, dependence_under(cost, problem.model)
-        )
+        model = problem.model
+        trust = model.trust * model.calibrated
+        return cls(at, last_steps, proba, data.Y, data.units, cost, trust, dependence_under(cost, model))
 
     def check_loaded(self) -> None:
         require_shape(self.proba, len(self.checkpoints), *self.Y.shape)
@@ -64,14 +64,14 @@ class Record:
         return replace(
             self,
             last_steps=self.last_steps[series],
-            proba=self.proba[:, series],
+            proba=self.proba.take(series, axis=1),
             Y=self.Y[series],
             unit=self.unit[series],
         )
 
     def sample(self, max_values: int) -> Self:
         """Random series with about that many probabilities in all, or at least 500 series."""
-        count = max(max_values // self.proba[:, 0].size, MIN_SERIES)
+        count = max(max_values // self.cost.per_decision(self.proba[:, 0]).size, MIN_SERIES)
         if count >= len(self.Y):
             return self
         return self.subset(np.random.default_rng(0).permutation(len(self.Y))[:count])
@@ -95,43 +95,59 @@ class Record:
         return self.steps < self.last_steps
 
     @cached_property
-    def observations(self) -> list[Observation]:
-        """What a rule sees at each checkpoint. They keep what it derives from them, which makes replaying cheap."""
+    def seen(self) -> Observation:
+        """What a rule sees at all checkpoints, `K · N` rows. It keeps what they derive, which makes replaying cheap."""
         layout = Layout.sized(0, self.n_labels)
         arrays = np.zeros((*self.steps.shape, layout.size), np.float32)
         arrays[:, :, layout.proba] = self.proba
         arrays[:, :, layout.time] = self.steps[:, :, None] / self.horizon
-        return [Observation(array, layout, self.horizon, self.cost) for array in arrays]
+        return Observation(arrays.reshape(-1, layout.size), layout, self.horizon, self.cost)
 
     @cached_property
+    def observations(self) -> list[Observation]:
+        """The same for each checkpoint."""
+        return [replace(self.seen, array=array) for array in np.split(self.seen.array, len(self.checkpoints))]
+
+    @property
     def margin(self) -> np.ndarray:
+        """`[K, N, L]`. Here and in the risks and errors, classes share one column."""
+        return self.seen.margin.reshape(*self.steps.shape, -1)
+
+    @property
+    def risk(self) -> np.ndarray:
         """`[K, N, L]`."""
-        return np.array([seen.margin for seen in self.observations])
+        return self.seen.risk.reshape(*self.steps.shape, -1)
+
+    @cached_property
+    def decided(self) -> np.ndarray:
+        """Each label's value if decided alone at each checkpoint, `[K, N, L]`."""
+        return self.cost.decide(self.proba)
 
     @cached_property
     def error(self) -> np.ndarray:
         """Each label's own error if decided alone at each checkpoint, `[K, N, L]`; its risk if it is unknown."""
-        error = self.cost.own_error(self.cost.decide(self.proba), self.Y)
-        return np.where(np.isnan(self.Y), self.cost.risk(self.proba), error).astype(np.float32)
+        error_of = self.cost.error if self.cost.loss == "class" else self.cost.own_error
+        return blended(self.risk, self.cost.per_decision(error_of(self.decided, self.Y)), trust=0).astype(np.float32)
 
     @cached_property
     def expected_error(self) -> np.ndarray:
         """The least noisy estimate of `error` that can be believed."""
-        return self.cost.risk(self.proba).astype(np.float32) if self.calibrated else self.error
+        return blended(self.risk, self.error, self.trust).astype(np.float32)
 
     def joint_error(self) -> np.ndarray:
         """`[K, N]`, the least noisy estimate of a series' error cost if all its labels halt at each checkpoint."""
         chain = conditioning(self.cost, self.dependence)
-        if chain is None:
+        if chain is None or self.cost.loss == "class":
             return self.expected_error.mean(2)
         unlocked = Episode.begin(self.n_labels, self.last_steps)
         errors = []
         for proba in self._proba_by_label:
             labels = chain.decided(unlocked, unlocked.open, proba)
-            if self.calibrated and self.dependence is not None:
-                errors.append(self.cost.largest_price() * (1 - chain.chance(proba, labels, ~np.isnan(self.Y.T))))
-            else:
-                errors.append(np.fmax.reduce(self.cost.own_error(labels.T, self.Y), axis=1, initial=0))
+            error = np.fmax.reduce(self.cost.own_error(labels.T, self.Y), axis=1, initial=0)
+            if self.trust and self.dependence is not None:
+                risk = self.cost.largest_price() * (1 - chain.chance(proba, labels, ~np.isnan(self.Y.T)))
+                error = blended(risk, error, self.trust)
+            errors.append(error)
         return np.array(errors)
 
     def delay(self, price: float | None = None) -> np.ndarray:
@@ -140,10 +156,10 @@ class Record:
         It is the cost's own; or the whole horizon has that mean `price`, with the labels' prices in proportion.
         """
         if price is None:
-            return self.cost.delays(self.steps[:, :, None], self.horizon)
+            return self.cost.per_decision(self.cost.delays(self.steps[:, :, None], self.horizon))
         whole = self.cost.delays(np.array([self.horizon]), self.horizon)
         proportions = whole / whole.mean() if whole.any() else 1.0
-        return price * proportions * self.steps[:, :, None] / self.horizon
+        return self.cost.per_decision(price / self.horizon * proportions * self.steps[:, :, None])
 
     @property
     def price(self) -> float:
@@ -152,6 +168,8 @@ class Record:
 
     def play(self, policy: Policy) -> Decisions:
         """The decisions of a policy that is asked only at the checkpoints."""
+        if policy.memoryless and self.cost.loss != "subset":
+            return self._at_first_halts(policy.halts(self.seen, None)[0].reshape(*self.steps.shape, -1))
         episode = Episode.begin(self.n_labels, self.running.sum(0) + 1)  # Its steps are checkpoints.
         decide = self.cost.decision_rule(self.n_labels, batch_axes=1)
         chain = conditioning(self.cost, self.dependence)
@@ -170,10 +188,32 @@ class Record:
                 break
         steps = np.minimum(self.checkpoints[episode.steps - 1], self.last_steps)
         decisions = Decisions(episode.labels.T.view(np.int8), episode.proba.T, steps.T, self.horizon, episode.forced.T)
-        if chain is None:
+        if chain is None or self.cost.loss == "class":
             return decisions
         last_proba = self.proba[episode.t - 1, np.arange(len(self.Y))].T
         return replace(decisions, set_proba=chain.chance(last_proba, episode.labels, ~episode.open))
+
+    def _at_first_halts(self, halt: np.ndarray) -> Decisions:
+        """From `halt [K, N, L]`. Where no halt changes what is seen later, that gives what stepping would."""
+        n_checkpoints, n_series, n_labels = self.proba.shape
+        if self.cost.loss == "class" and halt.shape == self.proba.shape:
+            halt = halt.ravel()[self._places_of_decided].reshape(n_checkpoints, n_series, 1)
+        countdown = np.arange(n_checkpoints, 0, -1, dtype=np.min_scalar_type(n_checkpoints))
+        wanted = n_checkpoints - (halt * countdown[:, None, None]).max(0).astype(int)
+        last = self._last_checkpoints[:, None]
+        k = np.minimum(wanted, last)
+        places = (k * n_series + np.arange(n_series)[:, None]) * n_labels + np.arange(n_labels)
+        forced = np.broadcast_to(wanted > last, places.shape)
+        steps = self.steps.take(places // n_labels)
+        return Decisions(self.decided.take(places), self.proba.take(places), steps, self.horizon, forced)
+
+    @cached_property
+    def _last_checkpoints(self) -> np.ndarray:
+        return self.running.sum(0)
+
+    @cached_property
+    def _places_of_decided(self) -> np.ndarray:
+        return np.flatnonzero(self.decided)
 
     @cached_property
     def _proba_by_label(self) -> np.ndarray:

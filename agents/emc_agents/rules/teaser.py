@@ -38,13 +38,14 @@ class TEASER(RefittedRule):
 
     def learn(self, record: Record, goal: CostGoal) -> None:
         self.keep(record)
+        self.only_at_checkpoints = True  # A streak counts those.
         self.streak = self.streaks[cheapest_form([TEASER([streak]) for streak in self.streaks], record, goal)]
         self._right_margins = None
         self.turn(0.0)
 
     def refit(self, record: Record, dial: float) -> None:
         if self._right_margins is None:  # In rising order, and then infinite for the wrong predictions.
-            right = record.cost.decide(record.proba) == record.Y
+            right = (record.error == 0) & ~np.isnan(record.cost.per_decision(record.Y))
             self._right_margins = np.sort(np.where(right, np.abs(record.margin), np.inf), axis=1)
         n_right = np.isfinite(self._right_margins).sum(1)
         rejected = np.floor((1 - _OVERSHOOT * dial) / 2 * n_right).astype(int)
@@ -54,7 +55,7 @@ class TEASER(RefittedRule):
 
     def stops(self, seen: Observation, k: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
         accepted = np.abs(seen.margin) >= self.least_margin[k[:, 0]]
-        vote = np.where(seen.margin > 0, 1, -1) * accepted
+        vote = np.where(seen.cost.decide(seen.proba), 1, -1) * accepted
         run = vote  # Signed by its prediction.
         if state is not None:
             continues = (state[0] * vote > 0) & (k > 0)

@@ -31,7 +31,7 @@ class Together(BackwardInduction):
         super().learn(record, goal)
 
     def _statistic(self, seen: Observation) -> np.ndarray:
-        largest = seen.cost.risk(seen.cost.thresholds(seen.proba.shape[1])).mean()
+        largest = seen.cost.largest_risk(seen.proba.shape[1]).mean()
         return log_odds(np.minimum(seen.risk.mean(1, keepdims=True) / largest, 1), _FLOOR)
 
     def _halting_costs(self, record: Record, delay: np.ndarray) -> np.ndarray:

@@ -71,25 +71,29 @@ def _threshold(model: Record, cost: Record, *, level_: Any, _levels: Any, _chose
     return _policy("confidence-threshold", per_label=False, ladder=_levels, middle=_chosen, level=level_)
 
 
+def _checkpoint_rule(type_name: str, dial: Any, checkpoints: Any, /, **fields: Any) -> dict[str, Any]:
+    return _policy(type_name, dial, checkpoints=checkpoints, only_at_checkpoints=True, **fields)
+
+
 def _backward_induction(model: Record, cost: Record, *, checkpoints_: Any, dial_: Any, gain_: Any) -> dict[str, Any]:
     constants = {"record": None, "knot_spacing": 0.45, "margin_unit": 0.5}
-    return _policy("backward-induction", dial_, checkpoints=checkpoints_, gain=gain_, **constants)
+    return _checkpoint_rule("backward-induction", dial_, checkpoints_, gain=gain_, **constants)
 
 
 def _economy(model: Record, cost: Record, *, checkpoints_: Any, dial_: Any, edges_: Any, halts_: Any) -> dict[str, Any]:
-    return _policy("economy", dial_, checkpoints=checkpoints_, record=None, edges=edges_, halting_bins=halts_)
+    return _checkpoint_rule("economy", dial_, checkpoints_, record=None, edges=edges_, halting_bins=halts_)
 
 
 def _mori(model: Record, cost: Record, *, checkpoints_: Any, dial_: Any, form_: Any, level_: Any) -> dict[str, Any]:
     miss, false_alarm = (np.array(cost.fields[name]) for name in ("miss", "false_alarm"))
     largest_risk = float(np.max(miss * false_alarm / (miss + false_alarm)))
-    return _policy("mori", dial_, checkpoints=checkpoints_, slope=form_, level=level_, largest_risk=largest_risk)
+    return _checkpoint_rule("mori", dial_, checkpoints_, slope=form_, level=level_, largest_risk=largest_risk)
 
 
 def _teaser(
     model: Record, cost: Record, *, checkpoints_: Any, dial_: Any, form_: Any, least_margin_: Any
 ) -> dict[str, Any]:
-    return _policy("teaser", dial_, checkpoints=checkpoints_, record=None, streak=form_, least_margin=least_margin_)
+    return _checkpoint_rule("teaser", dial_, checkpoints_, record=None, streak=form_, least_margin=least_margin_)
 
 
 def _elects(model: Record, cost: Record, *, haste_: Any, weights_: Any) -> dict[str, Any]:
@@ -169,7 +173,10 @@ def _classifier(
         label_names=label_names_,
         feature_names=feature_names_,
         schema=schema_,
-        binary_classes=None,
+        classes=None,
+        double_precision=False,
+        n_jobs=-1,
+        progress=None,
         **arguments,
     )
 

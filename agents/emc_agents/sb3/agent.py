@@ -34,6 +34,7 @@ from emc_gym.envs import Problem
 from emc_gym.envs.rewards import REWARDS
 from emc_gym.envs.unwrapping import unwrap
 from emc_gym.models import make_model
+from emc_gym.models.paths import series_for
 from emc_gym.models.recurrent.base import RecurrentModel
 from emc_gym.models.recurrent.cotraining import FEW_SERIES
 from emc_gym.progress import Progress
@@ -131,7 +132,7 @@ class SB3Agent(Agent):
         model = self.fit_model(train, val)
         self.model_ = copy.deepcopy(model) if self._co_trains else model
         if val is None:
-            val = sample(train, model.horizon, _VALIDATED_VALUES)
+            val = sample(train, series_for(train, model.horizon, _VALIDATED_VALUES))
         keep_best = KeepBest(self, self.tuning_problem(val), progress, self._co_trains)
         callbacks: list[BaseCallback] = [keep_best, CoTraining()] if self._co_trains else [keep_best]
         env = self._make_env(self.policy_series(train))

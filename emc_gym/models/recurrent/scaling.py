@@ -1,15 +1,16 @@
 """Input scaling, learnt from training series."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from emc_gym.data import Dataset
+from emc_gym.models.sampling import sample_variables
 from emc_gym.saving.fields import Floats, require_shape
 
 _LIMIT = 5.0  # Scaled readings are clipped here, so that one outlier cannot saturate the network.
 _TRIMMED_TAIL = 0.005
-_SAMPLE_ROWS = 100_000
 _LEAST_SPREAD = 1e-30
 
 
@@ -31,19 +32,17 @@ class Scaler:
 
     @classmethod
     def fit(cls, train: Dataset) -> "Scaler":
-        rows = train.rows(train.horizon)
-        if len(rows) > _SAMPLE_ROWS:
-            rows = np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False)
-        variables = train.readings[rows].T
-        centre, spread = np.array([_centre_and_spread(values) for values in variables]).T
+        samples = list(sample_variables(train))
+        centre, spread = np.array([_centre_and_spread(sample.values) for sample in samples]).T
+        column = partial(_column, dtype=train.readings.dtype)
         # Training says nothing about a variable that never varied, so it is always read as 0.
         varies = spread > _LEAST_SPREAD
         return cls(
-            flags_missing=bool(np.isnan(variables).any()),
-            low=_column(centre - _LIMIT * spread),
-            high=_column(centre + _LIMIT * spread),
-            centre=_column(centre),
-            gain=_column(varies / np.where(varies, spread, 1)),
+            flags_missing=any(sample.has_gaps for sample in samples),
+            low=column(centre - _LIMIT * spread),
+            high=column(centre + _LIMIT * spread),
+            centre=column(centre),
+            gain=column(varies / np.where(varies, spread, 1)),
         )
 
     def check_loaded(self) -> None:
@@ -60,19 +59,20 @@ class Scaler:
         np.minimum(scaled, self.high, out=scaled)
         scaled -= self.centre
         scaled *= self.gain
+        scaled = scaled.astype(np.float32, copy=False)
         missing = np.isnan(scaled)
         scaled[missing] = 0
         return np.concatenate((scaled, ~missing)) if self.flags_missing else scaled
 
 
-def _column(values: np.ndarray) -> np.ndarray:
+def _column(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     largest = np.finfo(np.float32).max
-    return values.clip(-largest, largest).astype(np.float32)[:, None]
+    return values.clip(-largest, largest).astype(dtype)[:, None]
 
 
 def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
     """The mean and standard deviation with both tails pulled in."""
-    measured = np.sort(values[~np.isnan(values)]).astype(np.float64)
+    measured = np.sort(values)
     if len(measured) == 0:
         return 0.0, 0.0
     tail = int(_TRIMMED_TAIL * len(measured))

@@ -1,169 +1,205 @@
-"""The default model of `EarlyClassifier`: trees and networks, cross-fitted and blended."""
+"""The default model of `EarlyClassifier`: convolutions, trees and networks, cross-fitted and blended."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, compress
 from typing import NamedTuple, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from emc_gym.data import Dataset, Series
-from emc_gym.data.splitting import folds
+from emc_gym.data.checks import some_known_label
+from emc_gym.jobs import each
 from emc_gym.models.fingerprints import NOT_FOUND
-from emc_gym.models.paths import Paths
-from emc_gym.models.summary.base import SummaryModel
-from emc_gym.models.summary.examples import Examples
-from emc_gym.models.summary.fold_forest import FoldForest, cross_fit_forest
-from emc_gym.models.summary.networks import PoolingNetworks
-from emc_gym.saving.fields import TRANSIENT, require_shape
-
-_FOLDS = 5
-_SCALING_ROWS = 20_000
-_MIN_EXAMPLES_PER_TREE = 1000
-_MAX_EXAMPLES_PER_TREE = 6000
-# The mean of five members wavers less than one of them, so it reaches a policy's levels a little later.
-_LAG = 0.06
+from emc_gym.models.paths import Paths, series_for
+from emc_gym.models.summary.base import CALIBRATION_STEPS, SummaryModel
+from emc_gym.models.summary.features import RunningFeatures
+from emc_gym.models.summary.folding import cross_fitting_folds
+from emc_gym.models.summary.member import Examples, Member, Rows
+from emc_gym.models.summary.reading import read_series, spread_steps
+from emc_gym.progress import report
+from emc_gym.saving.fields import TRANSIENT
 
 
-class _ViewSettings(NamedTuple):
-    examples_per_series: int  # For each tree.
-    noise: float  # On the network's inputs. With two levels, one suits noisy data and the other precise data.
+class _Team:
+    """Members, with the place of each one's scores and memory."""
+
+    def __init__(self, members: list[Member], n_labels: int, memory_start: int) -> None:
+        self.members = members
+        self.n_labels = n_labels
+        *self.starts, self.memory_size = accumulate((member.memory_size for member in members), initial=memory_start)
+        ends = list(accumulate(member.n_scores for member in members))
+        self.slots = [slice(end - member.n_scores, end) for member, end in zip(members, ends, strict=True)]
+        self.n_scores = ends[-1]
+
+    def scores(self, rows: Rows) -> np.ndarray:
+        scores = np.zeros((self.n_scores, len(rows.owner), self.n_labels))
+        for member, start, slot in zip(self.members, self.starts, self.slots, strict=True):
+            member.score(rows, start, scores[slot])
+        return scores
 
 
-_WHOLE_SERIES = _ViewSettings(examples_per_series=2, noise=0.05)
-_LATEST_READING = _ViewSettings(examples_per_series=8, noise=0.3)
+class _CrossFitting(NamedTuple):
+    """What gives honest probabilities for the training series.
 
-# The blend's weights in the absence of evidence, in the order of `_join`.
-_PRIOR = {
-    "trees on the whole series": 0.4,
-    "trees on the latest reading": 0.1,
-    "their mean so far": 0.2,
-    "their sum": 0.05,
-    "their peak": 0.05,
-    "network on the whole series": 0.2,
-    "network on the latest reading": 0.3,
-}
+    Attributes:
+        fold: `[N]`.
+        teams: For each fold, the members that never saw it.
+        paths: Their probabilities for the series that the blend was fitted on.
+        place: `[N]`, each series' place among those, or `NOT_FOUND`.
+    """
+
+    fold: np.ndarray
+    teams: list[_Team]
+    paths: Paths
+    place: np.ndarray
 
 
 @dataclass(eq=False, repr=False)
 class Ensemble(SummaryModel):
-    """Two views of a series, the features of all of it and of its latest reading, each given to trees and networks.
+    """Members of several kinds, which suit waveforms, levels and events. `roster.py` says which are trained.
 
-    Each of the four is trained five times, each time without one fold, and the model averages the five. The
-    training series thereby get honest probabilities, on which the blend and the stopping rule are fitted.
-
-    Attributes:
-        out_of_fold_proba: `[N, K, L]`, those probabilities at the checkpoints. They are not saved.
+    Each also comes in a form for each fold that never saw that fold. The training series thereby get honest
+    scores, on which the blend and the stopping rule are fitted. Members that do not help there are dropped.
     """
 
-    forests: list[FoldForest] = field(init=False, repr=False)
-    networks: list[PoolingNetworks] = field(init=False, repr=False)
-    out_of_fold_proba: np.ndarray | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
+    members: list[Member] = field(init=False, repr=False)
+    cross_fitting: _CrossFitting | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
 
     calibrated = True
+    trust = 0.5  # Its risk is far less noisy than its errors, but a little biased, most of all where it is sure.
 
     @property
     def needs_validation(self) -> bool:
         return False
 
-    @property
-    def own_memory_size(self) -> int:
-        return 2 * self.n_labels + sum(networks.memory_size for networks in self.networks)
-
     def check_loaded(self) -> None:
         super().check_loaded()
-        self.blend.check_shape(self.n_labels, len(_PRIOR))
-        views = self._views(np.zeros(self.features.size))
-        for view, forest, networks in zip(views, self.forests, self.networks, strict=True):
-            forest.trees.check_width(len(view))
-            require_shape(forest.base_rates, self.n_labels)
-            networks.check_shape(len(view), self.n_labels)
+        for member in self.members:
+            member.check_fits(self.features, self.n_labels)
+        self.blend.check_shape(self.n_labels, self._team.n_scores)
 
     def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
-        from emc_gym.models.summary.network_training import cross_fit_networks  # Only training needs torch.
+        from emc_gym.models.summary import roster  # It loads SciPy's linear algebra, which deciding does not need.
 
-        fold = folds(len(train), train.groups, _FOLDS, seed)
-        self._fit_features(train, filtered=True)
+        some_known_label(train.Y, "training")
+        self._take_shape(train)
+        vars(self).pop("_team", None)
+        fold = cross_fitting_folds(train, seed)
+        # In this order the first series are the sample that stopping rules take too.
+        order = np.random.default_rng(0).permutation(len(train))
+        shuffled = train.with_horizon(self.horizon).subset(order)
         rng = np.random.default_rng(seed)
-        views = self._views(self.features.at(train, self.checkpoints))
-        reached = self.checkpoints <= train.lengths[:, None]
-        scaling_rows = tuple(rng.permutation(np.argwhere(reached))[:_SCALING_ROWS].T)
 
-        self.forests = []
-        self.networks = []
-        by_trees = []
-        by_networks = []
-        for view, settings in zip(views, (_WHOLE_SERIES, _LATEST_READING), strict=True):
-            examples = Examples(view, reached, train.Y, self.base_rates, fold)
-            per_tree = np.clip(
-                settings.examples_per_series * len(train), _MIN_EXAMPLES_PER_TREE, _MAX_EXAMPLES_PER_TREE
-            )
-            forest, scores = cross_fit_forest(examples, per_tree, rng)
-            self.forests.append(forest)
-            by_trees.append(scores)
-            untrained = PoolingNetworks.untrained(view[scaling_rows], self.n_labels, examples.n_folds, rng)
-            networks, scores = cross_fit_networks(untrained, examples, settings.noise, rng)
-            self.networks.append(networks)
-            by_networks.append(scores)
-        self._calibrate(by_trees, by_networks, train)
+        with threadpool_limits(1):  # Threads come from `jobs`. Those of BLAS would change the rounding.
+            features = RunningFeatures.fit(train, filtered=True)
+            n_series, per_series = roster.table_shape(len(train), features.size)
+            in_table = shuffled.subset(slice(n_series))
+            steps = spread_steps(in_table.last_steps(self.horizon), per_series, rng)
+            self.features, table = features.without_constants(features.at(in_table, steps))
+            report(0.1)
+            examples = Examples(shuffled, fold[order], int(fold.max()) + 1, self.features)
+            candidates = roster.train_members(examples, table, seed)
+            del table
+            report(0.8)
+
+            by_fold = list(zip(*(candidate.fitted.by_fold for candidate in candidates), strict=True))
+            prior = np.concatenate([candidate.prior for candidate in candidates])
+            sample = examples.first(series_for(shuffled, self.horizon))
+            kept, paths = self._calibrate(sample, [self._team_of(members) for members in by_fold], prior, train, rng)
+
+        self.members = list(compress((candidate.fitted.deployed for candidate in candidates), kept))
+        place = np.full(len(train), NOT_FOUND)
+        place[order[: len(sample.fold)]] = np.arange(len(sample.fold))
+        # With paths for every series, the folds' members are of no more use.
+        teams = [self._team_of(compress(members, kept)) for members in by_fold] if (place == NOT_FOUND).any() else []
+        self.cross_fitting = _CrossFitting(fold, teams, paths, place)
         return self
 
     def out_of_fold(self, series: Series) -> np.ndarray:
         return self._training_rows(series) != NOT_FOUND
 
     def honest_paths(self, series: Series) -> Paths:
-        if self.out_of_fold_proba is None:
+        if self.cross_fitting is None:
             return super().honest_paths(series)
+        self._check_variables(series)
+        fold, teams, known_paths, place = self.cross_fitting
         training_row = self._training_rows(series)
-        paths = Paths.empty(series.last_steps(self.horizon), 0, self.n_labels)
+        is_new = training_row == NOT_FOUND
+        place = np.where(is_new, NOT_FOUND, place[training_row])
         index, t = series.places(self.horizon)
-        seen = training_row[index] != NOT_FOUND
-        checkpoint = self.checkpoints.searchsorted(t[seen], "right") - 1
-        paths.proba[seen] = self.out_of_fold_proba[training_row[index[seen]], checkpoint]
-        if not seen.all():
-            paths.proba[~seen] = self.paths(series.subset(training_row == NOT_FOUND)).proba
+
+        paths = Paths.empty(series.last_steps(self.horizon), 0, self.n_labels)
+        is_known = place[index] != NOT_FOUND
+        paths.proba[is_known] = known_paths.at(place[index[is_known]], t[is_known])
+        held_out_of = np.where(is_new | (place != NOT_FOUND), NOT_FOUND, fold[training_row])
+        for team, chosen in [(self._team, is_new), *((team, held_out_of == k) for k, team in enumerate(teams))]:
+            if chosen.any():
+                paths.proba[chosen[index]] = self._paths_by(team, series.subset(chosen))
         return paths
 
-    def honest_earliness(self, earliness: float, series: Series) -> float:
-        # There is no lag where everything halts at the first step, or at the last.
-        lag = _LAG * (earliness - 1 / self.horizon) * (1 - earliness)
-        return earliness - lag * float(self.out_of_fold(series).mean())
-
     def _training_rows(self, series: Series) -> np.ndarray:
-        """Each series' row of `out_of_fold_proba`, or `NOT_FOUND`."""
-        if self.out_of_fold_proba is None or self.training_series is None:
+        """Each series' place among those that were cross-fitted, or `NOT_FOUND`."""
+        if self.cross_fitting is None or self.training_series is None:
             return np.full(len(series), NOT_FOUND)
         return self.training_series.find(series)
 
-    def _views(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return features, features[..., self.features.recent]
+    def _team_of(self, members: Iterable[Member]) -> _Team:
+        return _Team(list(members), self.n_labels, self._own_memory_start)
 
-    def _calibrate(self, by_trees: list[np.ndarray], by_networks: list[np.ndarray], train: Dataset) -> None:
-        """Fit the blend to each member's out-of-fold scores `[N, K, L]`."""
-        scores = np.empty((*by_trees[0].shape, len(_PRIOR)), np.float32)
-        memory = np.zeros((len(train), 2 * self.n_labels))
-        for k in range(len(self.checkpoints)):
-            scores[:, k] = self._join([s[:, k] for s in by_trees], [s[:, k] for s in by_networks], k + 1, memory)
-        self._fit_blend(scores, self.checkpoints, train, np.array(list(_PRIOR.values())))
-        proba = [self._proba(scores[:, k], np.full(len(train), t)) for k, t in enumerate(self.checkpoints)]
-        self.out_of_fold_proba = np.stack(proba, axis=1, dtype=np.float32)
+    @cached_property
+    def _team(self) -> _Team:
+        return self._team_of(self.members)
 
-    def _scores(self, features: np.ndarray, t: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        views = self._views(features)
-        count = self.checkpoints.searchsorted(t)[:, None] + 1
-        by_trees = [forest(view) for forest, view in zip(self.forests, views, strict=True)]
-        by_networks = []
-        start = 2 * self.n_labels  # What comes before is `_join`'s.
-        for networks, view in zip(self.networks, views, strict=True):
-            by_networks.append(networks.step(view, count, memory[:, start : start + networks.memory_size]).mean(0))
-            start += networks.memory_size
-        return self._join(by_trees, by_networks, count, memory)
+    @property
+    def _own_memory_size(self) -> int:
+        return self._team.memory_size - self._own_memory_start
 
-    def _join(
-        self, by_trees: list[np.ndarray], by_networks: list[np.ndarray], count: np.ndarray | int, memory: np.ndarray
-    ) -> np.ndarray:
-        """The blend's scores `[B, L, 7]`. The trees' scores of single readings are pooled over time in `memory`."""
-        whole, latest = (scores - self.base_log_odds for scores in by_trees)
-        total = memory[:, : self.n_labels]
-        peak = memory[:, self.n_labels : 2 * self.n_labels]
-        total += latest
-        peak[:] = np.where(count == 1, latest, np.maximum(peak, latest))
-        return np.stack((whole, latest, total / count, total / np.sqrt(count), peak, *by_networks), axis=2)
+    def _scores(self, rows: Rows) -> np.ndarray:
+        return self._team.scores(rows)
+
+    def _paths_by(self, team: _Team, series: Series) -> np.ndarray:
+        def read(x: np.ndarray, owner: np.ndarray, memory: np.ndarray, _: np.ndarray) -> np.ndarray:
+            rows = self._rows(x, owner, memory)
+            return self.blend(team.scores(rows), rows.steps, self.horizon)
+
+        return read_series(read, team.memory_size, self.n_labels, series, series.last_steps(self.horizon))
+
+    def _held_out_scores(self, examples: Examples, teams: list[_Team]) -> np.ndarray:
+        """`[S, steps of all series, L]`, each series' by the team that never saw it."""
+        lengths = examples.lengths
+        scores = np.empty((teams[0].n_scores, lengths.sum(), self.n_labels), np.float32)
+
+        def score_fold(k: int) -> None:
+            def read(x: np.ndarray, owner: np.ndarray, memory: np.ndarray, _: np.ndarray) -> np.ndarray:
+                return np.hstack(teams[k].scores(self._rows(x, owner, memory)), dtype=np.float32)
+
+            chosen = examples.fold == k
+            width = len(scores) * self.n_labels
+            found = read_series(read, teams[k].memory_size, width, examples.data.subset(chosen), lengths[chosen])
+            scores[:, chosen.repeat(lengths)] = found.reshape(len(found), len(scores), -1).swapaxes(0, 1)
+
+        each(score_fold, np.unique(examples.fold))
+        return scores
+
+    def _calibrate(
+        self, examples: Examples, teams: list[_Team], prior: np.ndarray, train: Dataset, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Paths]:
+        """Fit the blend. Returns a mask of the members that it needs, and its probabilities for these series."""
+        scores = self._held_out_scores(examples, teams)
+        report(0.9)
+        paths = Paths.empty(examples.lengths, 0, self.n_labels)
+        few = examples.first(self._calibration_size())
+        steps = spread_steps(few.lengths, CALIBRATION_STEPS, rng)
+        sampled = scores[:, paths.outputs.row(np.arange(len(steps))[:, None], steps)]
+        fitter = self._blend_fitter(sampled, steps, few.data.Y, train, prior)
+        kept = fitter.useful(teams[0].slots)
+        used = kept.repeat([member.n_scores for member in teams[0].members])
+        self.blend = fitter.blend(used)
+        self._keep_held_out(sampled[used], steps, few.data.Y)
+
+        _, t = paths.outputs.places()
+        paths.proba[:] = self.blend(scores[used].astype(float), t.astype(float), self.horizon)
+        return kept, paths

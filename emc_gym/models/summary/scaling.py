@@ -1,13 +1,14 @@
 """Input scaling that heavy tails and outliers cannot upset."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from emc_gym.data import Dataset
-from emc_gym.saving.fields import Floats, require_shape
+from emc_gym.models.sampling import sample_variables
+from emc_gym.saving.fields import Floats, require, require_shape
 
-_SAMPLE_ROWS = 100_000
 _SPAN_QUANTILE = 0.1  # The span is that of the middle 80% of the training readings.
 _UNITS_IN_SPAN = 5.0
 # An outlier is further from the median than this many spans, and this many times as far as the tails begin.
@@ -18,39 +19,33 @@ _TAIL_QUANTILE = 0.025
 
 @dataclass(frozen=True, eq=False)
 class RobustScaler:
-    """Centres each variable on its median and divides by its spread: linear near the centre, logarithmic beyond.
+    """Centres each variable on its median and divides by its spread.
 
     Attributes:
-        has_gaps: Whether any training reading is missing.
         centre, gain: `[M]`.
         limit: `[M]`, the scaled size beyond which a reading is an outlier.
     """
 
-    has_gaps: bool
     centre: Floats
     gain: Floats
     limit: Floats
 
     @classmethod
     def fit(cls, train: Dataset) -> "RobustScaler":
-        rows = train.rows(train.horizon)
-        sample = train.readings[np.random.default_rng(0).choice(rows, min(len(rows), _SAMPLE_ROWS), replace=False)]
-        centre, gain, limit = np.array([_centre_gain_and_limit(values) for values in sample.T]).T
-        return cls(bool(np.isnan(sample).any()), centre, gain, limit)
+        return cls(*np.array([_centre_gain_and_limit(sample.values) for sample in sample_variables(train)]).T)
 
     def check_loaded(self) -> None:
         for values in (self.centre, self.gain, self.limit):
             require_shape(values, len(self.centre))
+        require((self.limit > 0).all(), "a scaler's limit is out of range")
 
-    def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Scaled readings `[B, M]`, with outliers at the limit and NaN kept; and a mask of those that are neither."""
-        scaled = (x - self.centre) * self.gain
-        inlier = np.abs(scaled) <= self.limit
-        return np.arcsinh(np.minimum(np.maximum(scaled, -self.limit), self.limit)) / 2, inlier
+    @cached_property
+    def table(self) -> np.ndarray:
+        """`[3, M]`, the three attributes as kernels take them."""
+        return np.array([self.centre, self.gain, self.limit], float)
 
 
-def _centre_gain_and_limit(values: np.ndarray) -> tuple[float, float, float]:
-    measured = values[~np.isnan(values)].astype(np.float64)
+def _centre_gain_and_limit(measured: np.ndarray) -> tuple[float, float, float]:
     if len(measured) == 0 or measured.min() == measured.max():
         return 0.0, 0.0, 1.0  # Training says nothing about a variable that never varied, so it is always read as 0.
     quantiles = [_TAIL_QUANTILE, _SPAN_QUANTILE, 0.5, 1 - _SPAN_QUANTILE, 1 - _TAIL_QUANTILE]

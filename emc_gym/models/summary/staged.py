@@ -12,11 +12,17 @@ from sklearn.utils import get_tags
 
 from emc_gym.chains.base import LinkedClassifier
 from emc_gym.data import Dataset
+from emc_gym.data.checks import some_known_label
+from emc_gym.jobs import each
 from emc_gym.logistic import log_odds, sigmoid
-from emc_gym.metrics import has_both_classes
-from emc_gym.models.summary.base import SummaryModel
+from emc_gym.metrics import base_rates, has_both_classes
+from emc_gym.models.paths import checkpoints
+from emc_gym.models.summary.base import CALIBRATION_STEPS, SummaryModel
+from emc_gym.models.summary.features import RunningFeatures
+from emc_gym.models.summary.member import Rows
+from emc_gym.models.summary.reading import spread_steps
 from emc_gym.models.summary.trees import FlatTree, Trees
-from emc_gym.saving.fields import Indices, Positive, Steps, require
+from emc_gym.saving.fields import Indices, Positive, Shares, Steps, require, require_shape
 
 _STAGES = 20
 _FOREST_TREES = 100
@@ -37,7 +43,10 @@ class StagedModel(SummaryModel):
 
     stage_ends: Steps = field(init=False, repr=False)
     stages: list[list[tuple[Indices, Any]]] = field(init=False, repr=False)
+    base_rates: Shares = field(init=False, repr=False)
     floor: Positive = field(init=False, repr=False, default=1e-3)
+
+    rows_at_once = 8192  # A call of an estimator takes long, however few its rows.
 
     @abstractmethod
     def _estimator(self) -> Any:
@@ -50,44 +59,57 @@ class StagedModel(SummaryModel):
     def check_loaded(self) -> None:
         super().check_loaded()
         self.blend.check_shape(self.n_labels, 1)
+        require_shape(self.base_rates, self.n_labels)
         require(len(self.stages) == len(self.stage_ends), "the stages and their ends differ in number")
         require(self.stage_ends[-1] == self.horizon, "the stages do not end at the horizon")
         for stage in self.stages:
             for _, classifier in stage:
                 if isinstance(classifier, Trees):
-                    classifier.check_width(self.features.size)
+                    classifier.check_fits(self.features.size, classifier.values.shape[1])
         blank = np.zeros((len(self.stages), self.features.size), np.float32)
-        self._scores(blank, self.stage_ends, blank[:0])  # Every stage must answer.
+        self._stage_scores(blank, self.stage_ends)  # Every stage must answer.
 
     def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
         if val is None:
             raise ValueError(f"{type(self).__name__} needs validation series to calibrate on.")
-        self._fit_features(train, filtered=False)
+        some_known_label(train.Y, "training")
+        self._take_shape(train)
+        self.base_rates = base_rates(train.Y)
         estimator = _seeded(self._estimator(), seed)
-        stages = np.array_split(self.checkpoints, min(_STAGES, len(self.checkpoints)))
+        steps = checkpoints(train, self.horizon)
+        stages = np.array_split(steps, min(_STAGES, len(steps)))
         self.stage_ends = np.array([steps[-1] for steps in stages])
         rng = np.random.default_rng(seed)
         one_step_each = np.column_stack([rng.choice(steps, len(train)) for steps in stages])
+        features = RunningFeatures.fit(train)
+        self.features, table = features.without_constants(features.at(train, one_step_each))
         label_sets = _label_sets(estimator, train.Y)
-        self.stages = [
-            [(labels, self._kept(_fitted(estimator, table[known], Y))) for labels, known, Y in label_sets]
-            for table in self.features.at(train, one_step_each).swapaxes(0, 1)
-        ]
 
-        middles = np.array([steps[len(steps) // 2] for steps in stages])
-        features = self.features.at(val, middles)
-        scores = self._scores(np.concatenate(features), np.tile(middles, len(val)), features[:0])
-        self._fit_blend(scores.reshape(len(val), len(middles), -1, 1), middles, val, np.ones(1))
+        def fit_stage(rows: np.ndarray) -> list[tuple[np.ndarray, Any]]:
+            return [(labels, self._kept(_fitted(estimator, rows[known], Y))) for labels, known, Y in label_sets]
+
+        self.stages = each(fit_stage, table.swapaxes(0, 1))
+        self._calibrate(val.subset(rng.permutation(len(val))[: self._calibration_size()]), train, rng)
         return self
 
-    def _scores(self, features: np.ndarray, t: np.ndarray, memory: np.ndarray) -> np.ndarray:
-        proba = np.full((len(t), self.n_labels), 0.5)
-        stage_of = self.stage_ends.searchsorted(t)
+    def _calibrate(self, val: Dataset, train: Dataset, rng: np.random.Generator) -> None:
+        steps = spread_steps(val.last_steps(self.horizon), CALIBRATION_STEPS, rng)
+        scores = self._stage_scores(np.concatenate(self.features.at(val, steps)), steps.ravel())
+        scores = scores.reshape(1, *steps.shape, self.n_labels)
+        self.blend = self._blend_fitter(scores, steps, val.Y, train, np.ones(1)).blend(np.ones(1, bool))
+        self._keep_held_out(scores, steps, val.Y)
+
+    def _scores(self, rows: Rows) -> np.ndarray:
+        return self._stage_scores(rows.features, rows.steps)
+
+    def _stage_scores(self, features: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        proba = np.full((len(steps), self.n_labels), 0.5)
+        stage_of = self.stage_ends[:-1].searchsorted(steps)
         for stage in np.unique(stage_of):
             rows = np.flatnonzero(stage_of == stage)
             for labels, classifier in self.stages[stage]:
                 proba[rows[:, None], labels] = _proba(classifier, features[rows], len(labels))
-        return (log_odds(proba, self.floor) - self.base_log_odds)[:, :, None]
+        return (log_odds(proba, self.floor) - log_odds(self.base_rates))[None]
 
 
 @dataclass(eq=False, repr=False)
@@ -151,7 +173,7 @@ def _label_sets(estimator: Any, Y: np.ndarray) -> list[tuple[np.ndarray, np.ndar
 def _proba(classifier: Any, features: np.ndarray, n_labels: int) -> np.ndarray:
     """P(1), `[B, n_labels]`, from whichever form the classifier answers in."""
     if isinstance(classifier, Trees):
-        answer = classifier(features)
+        answer = classifier.mean(features)
     elif hasattr(classifier, "predict_proba"):
         answer = classifier.predict_proba(features)
         if isinstance(answer, list):

@@ -1,24 +1,21 @@
-"""Fitted scikit-learn trees as a few flat arrays: small to store, and quick on a single row."""
+"""Fitted trees as a few flat arrays: small to store, and quick on a single row."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from emc_gym.saving.fields import Indices, Limits, Shares, require, require_shape
+from emc_gym.compiled import kernel
+from emc_gym.saving.fields import Floats, Indices, Limits, require, require_shape
 
-# These keep the rows and the trees at work in the CPU's cache.
-_ROWS_AT_ONCE = 512
-_DESCENTS_AT_ONCE = 1 << 14
-# Levels to descend between checks for the descents that have reached a leaf.
-_FIRST_LEVELS = 12
-_LATER_LEVELS = 5
+_LANES = 16  # So many trees are descended side by side, which hides the wait for each node.
+_NODE = np.dtype([("feature", "u4"), ("threshold", "f4"), ("left", "u4"), ("value_row", "u4")])
 
 
 class FlatTree(NamedTuple):
-    """One tree's nodes with siblings as neighbours, and the `values [leaves, L]` of its leaves in that order."""
+    """One tree's nodes with siblings as neighbours, and the `values [leaves, W]` of its leaves in that order."""
 
     feature: np.ndarray
     threshold: np.ndarray
@@ -27,7 +24,7 @@ class FlatTree(NamedTuple):
 
     @classmethod
     def of(cls, tree: Any, leaf_values: np.ndarray) -> "FlatTree":
-        """From a scikit-learn `tree_`. `leaf_values` is `[leaves, L]`, in the tree's own order."""
+        """From a scikit-learn `tree_`, or its like. `leaf_values` is `[leaves, W]`, in the tree's own order."""
         inner = tree.children_left >= 0
         # The root, and then the two children of each inner node.
         order = np.append(0, np.column_stack((tree.children_left, tree.children_right))[inner])
@@ -46,89 +43,116 @@ class FlatTree(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """The mean of trees with a vector in each leaf. Their nodes lie end to end.
+    """Trees with a vector in each leaf. Their nodes lie end to end.
 
     Attributes:
         roots: Each tree's first node.
+        first_output: For each tree, the column of the result at which its vector begins.
         feature, threshold: Each node's test.
         jump: From a node to its left child, which the right child follows. 0 in a leaf.
-        value_row: Each leaf's row of `values`, which holds every distinct vector once.
+        value_row: Each leaf's row of `values`.
     """
 
     roots: Indices
+    first_output: Indices
     feature: Indices
     threshold: Limits
     jump: Indices
-    values: Shares
+    values: Floats
     value_row: Indices
 
     @classmethod
-    def of(cls, trees: Iterable[FlatTree]) -> "Trees":
+    def of(cls, trees: Iterable[FlatTree], first_output: np.ndarray | None = None) -> Self:
         features, thresholds, jumps, values = zip(*trees, strict=True)
         jump = np.concatenate(jumps)
-        leaves = np.ascontiguousarray(np.concatenate(values))
-        as_bytes = leaves.view(f"V{leaves.itemsize * leaves.shape[1]}")[:, 0]
-        distinct, which = np.unique(as_bytes, return_inverse=True)
-        value_row = np.zeros(len(jump), int)
-        value_row[jump == 0] = which
         return cls(
             roots=np.cumsum([0, *map(len, jumps)])[:-1],
+            first_output=np.zeros(len(jumps), int) if first_output is None else first_output,
             feature=_compact(np.concatenate(features)),
             threshold=np.concatenate(thresholds),
             jump=_compact(jump),
-            values=distinct.view(np.float32).reshape(len(distinct), -1),
-            value_row=_compact(value_row),
+            values=np.concatenate(values),
+            value_row=_compact(np.where(jump == 0, (jump == 0).cumsum() - 1, 0)),
         )
+
+    def subset(self, chosen: Any) -> Self:
+        """Some of the trees. They share the nodes of all."""
+        part = replace(self, roots=self.roots[chosen], first_output=self.first_output[chosen])
+        vars(part)["_nodes"] = self._nodes
+        return part
 
     def check_loaded(self) -> None:
         n_nodes = len(self.jump)
         for array in (self.feature, self.threshold, self.jump, self.value_row):
             require_shape(array, n_nodes)
+        require_shape(self.first_output, len(self.roots))
         is_leaf = self.jump == 0
-        right_child = np.arange(n_nodes) + self.jump + 1
-        require((right_child[~is_leaf] < n_nodes).all(), "a tree's node points out of range")
+        room_after = n_nodes - 1 - np.arange(n_nodes)
+        require((self.jump < room_after)[~is_leaf].all(), "a tree's node points out of range")
         require((self.threshold[is_leaf] == np.inf).all(), "a tree's leaf has a test")
         require(self.roots.ndim == 1 and self.roots.max() < n_nodes, "a tree's root is out of range")
         require(self.values.ndim == 2 and self.value_row.max() < len(self.values), "a tree's leaf is out of range")
 
-    def check_width(self, n_features: int) -> None:
+    def check_fits(self, n_features: int, n_outputs: int) -> None:
         require(self.feature.max() < n_features, "a tree reads a column that is not there")
+        require(int(self.first_output.max()) + self.values.shape[1] <= n_outputs, "a tree's output is out of range")
 
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        """`[B, L]` for finite float32 `features [B, F]`."""
+    def add_to(self, sums: np.ndarray, features: np.ndarray) -> None:
+        """Add every tree's leaf for finite float32 `features [R, F]` to `sums [R, outputs]`."""
+        _add_leaves(features, self._nodes, *self._arguments, sums)
+
+    def mean(self, features: np.ndarray) -> np.ndarray:
+        """`[R, W]`, for trees that all have the same outputs."""
         sums = np.zeros((len(features), self.values.shape[1]))
-        for start in range(0, len(features), _ROWS_AT_ONCE):
-            rows = np.ascontiguousarray(features[start : start + _ROWS_AT_ONCE])
-            count = _DESCENTS_AT_ONCE // len(rows)
-            for first in range(0, len(self.roots), count):
-                leaves = self._leaves(rows, self.roots[first : first + count])
-                sums[start : start + len(rows)] += self.values.take(self.value_row.take(leaves), axis=0).sum(0, float)
+        self.add_to(sums, features)
         return sums / len(self.roots)
 
     @cached_property
-    def _feature_and_left_child(self) -> tuple[np.ndarray, np.ndarray]:
-        """In the integer type that `take` needs no cast for."""
-        return self.feature.astype(np.intp), np.arange(len(self.jump)) + self.jump
+    def _nodes(self) -> np.ndarray:
+        """Each node in one place, so that a step down a tree touches one line of the cache."""
+        nodes = np.empty(len(self.jump), _NODE)
+        nodes["feature"] = self.feature
+        nodes["threshold"] = self.threshold
+        nodes["left"] = np.arange(len(self.jump)) + self.jump.astype(int)
+        nodes["value_row"] = self.value_row
+        return nodes
 
-    def _leaves(self, features: np.ndarray, roots: np.ndarray) -> np.ndarray:
-        """`[trees, B]`. Every row descends every tree at once."""
-        feature, left_child = self._feature_and_left_child
-        values = features.ravel()
-        node = roots.repeat(len(features))
-        leaves = node.copy()
-        descent = np.arange(len(node))
-        row_start = descent % len(features) * features.shape[1]
-        levels = _FIRST_LEVELS
-        while len(node):
-            for _ in range(levels):
-                column = feature.take(node)
-                value = values.take(column if len(features) == 1 else column + row_start)
-                node = left_child.take(node) + (value > self.threshold.take(node))
-            leaves[descent] = node
-            inner = (left_child.take(node) != node).nonzero()[0]
-            node, row_start, descent = node.take(inner), row_start.take(inner), descent.take(inner)
-            levels = _LATER_LEVELS
-        return leaves.reshape(len(roots), -1)
+    @cached_property
+    def _arguments(self) -> tuple[np.ndarray, ...]:
+        """In the types that the kernel is compiled for."""
+        values = np.ascontiguousarray(self.values, np.float32)
+        return self.roots.astype(np.uint32), self.first_output.astype(np.uint32), values
+
+
+@kernel
+def _add_leaves(
+    features: np.ndarray,
+    nodes: np.ndarray,
+    roots: np.ndarray,
+    first_output: np.ndarray,
+    values: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    at = np.empty(_LANES, np.uint32)
+    # Rows are the inner loop, so that a few trees stay in the cache for all of them.
+    for first in range(0, len(roots), _LANES):
+        lanes = min(_LANES, len(roots) - first)
+        for r in range(len(features)):
+            for lane in range(_LANES):
+                at[lane] = roots[first + min(lane, lanes - 1)]
+            moved = np.uint32(1)
+            while moved:
+                moved = np.uint32(0)
+                for lane in range(_LANES):
+                    node = nodes[at[lane]]
+                    child = np.uint32(node.left + np.uint32(features[r, node.feature] > node.threshold))
+                    moved |= child ^ at[lane]
+                    at[lane] = child
+            for lane in range(lanes):
+                leaf = nodes[at[lane]].value_row
+                output = first_output[first + lane]
+                for j in range(np.uint32(values.shape[1])):
+                    sums[r, output + j] += values[leaf, j]
 
 
 def _compact(indices: np.ndarray) -> np.ndarray:

@@ -1,0 +1,78 @@
+"""How series pass through anything that keeps a memory of each.
+
+Such a reader takes rows: readings `x [R, M]`, and for each the row of the memory that is its series', `owner [R]`.
+A series' rows come in order of time. That one form is a live step, a step of a batch, and whole series end to end.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from emc_gym.data import Series
+from emc_gym.jobs import each
+
+ROWS_AT_ONCE = 256  # What is made of them stays in the CPU's cache.
+_SERIES_IN_A_TASK = 256
+_ROWS_IN_A_TASK = 8192
+
+Reader = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+"""From `x`, `owner`, the memory (which it changes) and a mask `[R]`, to a row of outputs for each that is wanted."""
+
+
+def read_series(
+    reader: Reader,
+    memory_size: int,
+    width: int,
+    series: Series,
+    steps: np.ndarray,
+    rows_at_once: int = ROWS_AT_ONCE,
+) -> np.ndarray:
+    """A reader's outputs, each `width` wide, on whole series.
+
+    Args:
+        steps: `[N, K]`, the steps after which they are wanted, which gives `[N, K, width]`; a step past a series'
+            end counts as its last. Or `[N]`, for every step up to that one, which gives `[rows, width]`.
+    """
+    every_step = steps.ndim == 1
+    steps = np.minimum(steps.T, series.lengths).T
+    lengths = steps if every_step else steps.max(1)
+    rows_before = lengths.cumsum() - lengths
+    outputs = np.empty((lengths.sum(), width) if every_step else (*steps.shape, width), np.float32)
+
+    def read_batch(batch: slice) -> None:
+        owner = np.repeat(np.arange(len(lengths[batch])), lengths[batch])
+        starts = rows_before[batch] - rows_before[batch.start]
+        step = np.arange(1, len(owner) + 1) - starts[owner]
+        x = series.readings[series.row(batch.start + owner, step)].astype(np.float64)
+        wanted = np.full(len(x), every_step)
+        if not every_step:
+            asked = starts[:, None] + steps[batch] - 1
+            wanted[asked] = True
+        memory = np.zeros((len(starts), memory_size))
+        parts = (slice(start, start + rows_at_once) for start in range(0, len(x), rows_at_once))
+        found = np.concatenate([reader(x[part], owner[part], memory, wanted[part]) for part in parts])
+        if every_step:
+            outputs[rows_before[batch.start] :][: len(x)] = found
+        else:
+            outputs[batch] = found[wanted.cumsum()[asked] - 1]
+
+    task = np.arange(len(lengths)) // _SERIES_IN_A_TASK + rows_before // _ROWS_IN_A_TASK
+    firsts = np.flatnonzero(np.diff(task, prepend=-1)).tolist()
+    each(read_batch, map(slice, firsts, [*firsts[1:], len(lengths)]))
+    return outputs
+
+
+def spread_steps(lengths: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`[N, count]` rising steps of each series, at random but for its last. Early ones, which decide most, are denser.
+
+    Series that all have no more steps than that give every one.
+    """
+    if lengths.max() <= count:
+        return np.minimum(np.arange(1, lengths.max() + 1), lengths[:, None])
+    shares = (np.arange(count - 1) + rng.random((len(lengths), count - 1))) / (count - 1)
+    return np.column_stack((early_steps(shares, lengths[:, None]), lengths))
+
+
+def early_steps(shares: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Even `shares`, from 0 to 1, as steps that lie closer together near the start."""
+    return np.maximum(np.ceil(shares**1.5 * lengths), 1).astype(int)

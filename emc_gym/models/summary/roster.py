@@ -1,0 +1,113 @@
+"""Which members the ensemble trains, and how much effort each gets. Only the data's size and its results decide."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from emc_gym.jobs import each
+from emc_gym.models.summary.boosting import cross_fit_boosting
+from emc_gym.models.summary.convolutions import Convolutions
+from emc_gym.models.summary.forest import cross_fit_forest
+from emc_gym.models.summary.member import CrossFitted, Examples, Pooled
+from emc_gym.models.summary.ridge import Ridge, stage_steps
+from emc_gym.progress import report
+
+# Trees learn from a table of features at a few steps of each series.
+_TABLE_ROWS = 24_000
+_STEPS_PER_SERIES = 3, 32
+_TABLE_VALUES = 60_000_000
+
+_FOREST_TREES = 144
+_TREES_BESIDE_BOOSTING = 48
+_FOREST_ROWS = 600, 4000  # For each tree.
+_BOOSTING_FROM = 1500  # From this many series on, boosting takes the place of the forest on the whole series.
+_HALVES_FROM = 8000  # From here, two boosted models of half the series each do as well as three of two thirds.
+
+_NETWORK_SERIES = 200, 3000
+_NETWORK_HORIZON = 64  # A network trains on every step, which longer series make too slow.
+
+_STAGE_ROWS = 20_000
+_STAGES = 12, 36
+_STAGE_OUTPUTS = 600  # Stages times labels, which sets the size of the weights.
+_RIDGE_SERIES = 12_000
+_RIDGE_VALUES = 60_000_000
+_AUDITION_FROM = 300  # From this many series on, convolutions must first show on a sample that they earn their time.
+_AUDITION_GAIN = 0.97
+
+
+class Candidate(NamedTuple):
+    """A member, with the weights of its scores in the absence of evidence."""
+
+    fitted: CrossFitted
+    prior: tuple[float, ...]
+
+
+def table_shape(n_series: int, n_features: int) -> tuple[int, int]:
+    """The number of series, and of steps of each, for the trees' table."""
+    per_series = int(np.clip(_TABLE_ROWS // n_series, *_STEPS_PER_SERIES))
+    return max(_TABLE_VALUES // (per_series * n_features), 1), per_series
+
+
+def train_members(examples: Examples, table: np.ndarray, seed: int) -> list[Candidate]:
+    """In the order in which they are worth keeping. `table [n, K, F]` has features of the first n series."""
+    # Torch uses one thread, so the networks train beside all the others.
+    networks, others = each(
+        lambda train: train(), [partial(_networks, examples, seed), partial(_trees_and_ridges, examples, table, seed)]
+    )
+    return others + networks
+
+
+def _networks(examples: Examples, seed: int) -> list[Candidate]:
+    fewest, most = _NETWORK_SERIES
+    if len(examples.fold) < fewest or examples.lengths.max() > _NETWORK_HORIZON:
+        return []
+    from emc_gym.models.summary.network_training import cross_fit_networks  # Only these need torch.
+
+    return [Candidate(cross_fit_networks(examples.first(most), seed), (0.2,))]
+
+
+def _trees_and_ridges(examples: Examples, table: np.ndarray, seed: int) -> list[Candidate]:
+    in_table = examples.first(len(table))
+    candidates = [_whole_series_trees(in_table, table, seed)]
+    report(0.4)
+    candidates.append(_latest_reading_trees(in_table, table, seed))
+    report(0.5)
+    return candidates + _ridges(examples, seed)
+
+
+def _forest(examples: Examples, table: np.ndarray, columns: np.ndarray, rows_per_series: int, seed: int) -> CrossFitted:
+    n_trees = _FOREST_TREES if len(table) < _BOOSTING_FROM else _TREES_BESIDE_BOOSTING
+    per_tree = int(np.clip(rows_per_series * len(table), *_FOREST_ROWS))
+    return cross_fit_forest(examples, table, columns, n_trees, per_tree, seed)
+
+
+def _whole_series_trees(examples: Examples, table: np.ndarray, seed: int) -> Candidate:
+    if len(table) < _BOOSTING_FROM:
+        return Candidate(_forest(examples, table, np.arange(table.shape[2]), 2, seed), (0.4,))
+    return Candidate(cross_fit_boosting(examples, table, 3 if len(table) < _HALVES_FROM else 2, seed), (0.6,))
+
+
+def _latest_reading_trees(examples: Examples, table: np.ndarray, seed: int) -> Candidate:
+    """For labels that every reading reflects, a series is many examples."""
+    deployed, by_fold = _forest(examples, table, examples.features.latest, 8, seed + 1)
+    pooled = partial(Pooled, n_labels=examples.data.n_labels)
+    return Candidate(CrossFitted(pooled(deployed), [pooled(member) for member in by_fold]), (0.05, 0.1, 0.0, 0.0))
+
+
+def _ridges(examples: Examples, seed: int) -> list[Candidate]:
+    n_series = len(examples.fold)
+    most = min(_STAGE_ROWS // n_series, _STAGE_OUTPUTS // examples.data.n_labels)
+    stages = stage_steps(examples.lengths, int(np.clip(most, *_STAGES)))
+    affordable = _RIDGE_VALUES // (len(stages) * examples.features.size)
+    linear = Ridge(examples.first(min(affordable, _RIDGE_SERIES)), stages)
+    penalties, linear_error = linear.pilot()
+    candidates = [Candidate(linear.cross_fit(penalties), (0.1,))]
+    report(0.6)
+
+    convolutions = Convolutions.fit(examples.data, examples.features.scaler, np.random.default_rng(seed))
+    convolved = Ridge(examples.first(_RIDGE_SERIES), stages, convolutions)
+    penalties, error = convolved.pilot()
+    if n_series < _AUDITION_FROM or error < _AUDITION_GAIN * linear_error:
+        candidates.insert(0, Candidate(convolved.cross_fit(penalties), (0.5,)))
+    return candidates
