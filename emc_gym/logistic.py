@@ -1,5 +1,7 @@
 """Between probabilities and log-odds."""
 
+from functools import lru_cache
+
 import numpy as np
 
 _HALF = np.array(0.5, np.float32)  # NumPy takes twice as long over a Python float on small arrays.
@@ -23,4 +25,10 @@ def log_odds(proba: np.ndarray, floor: float = 0.0) -> np.ndarray:
 
 def margin(proba: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """How far the log-odds of `proba [..., L]` lie beyond those of the decision `thresholds [L]`."""
-    return (log_odds(proba, _MARGIN_FLOOR) - log_odds(thresholds, _MARGIN_FLOOR)).astype(np.float32)
+    return (log_odds(proba, _MARGIN_FLOOR) - _log_odds_of(*thresholds.ravel().tolist())).astype(np.float32)
+
+
+@lru_cache
+def _log_odds_of(*thresholds: float) -> np.ndarray:
+    """Cached, since a live step asks for the same ones every time."""
+    return log_odds(np.array(thresholds), _MARGIN_FLOOR)

@@ -179,7 +179,7 @@ class Agent(ABC):
                 f"The agent expects observations of width {layout.size}, got shape {observation.shape}. "
                 "Make the env with model=agent.model_."
             )
-        seen = Observation(np.atleast_2d(observation), layout, self.model_.horizon, self.cost)
+        seen = Observation(observation.reshape(-1, layout.size), layout, self.model_.horizon, self.cost)
         if deterministic:
             halt, state = self.policy_.halts(seen, state)
         else:

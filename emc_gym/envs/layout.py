@@ -1,6 +1,7 @@
 """Where each part of an observation lies."""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 from emc_gym.models import Model
 
@@ -19,13 +20,14 @@ class Layout:
         return cls.sized(model.state_size, model.n_labels)
 
     @classmethod
+    @cache  # A live step asks for it.
     def sized(cls, state_size: int, n_labels: int) -> "Layout":
         proba = state_size
         halted = proba + n_labels
         time = halted + n_labels
         return cls(slice(0, proba), slice(proba, halted), slice(halted, time), slice(time, time + 1))
 
-    @property
+    @cached_property
     def size(self) -> int:
         return int(self.time.stop)
 
@@ -33,6 +35,6 @@ class Layout:
     def state_size(self) -> int:
         return int(self.state.stop)
 
-    @property
+    @cached_property
     def n_labels(self) -> int:
         return int(self.proba.stop - self.proba.start)

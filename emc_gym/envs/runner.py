@@ -108,11 +108,14 @@ class Runner:
         is_open = episode.open[:, rows]
         proba = np.where(is_open, self.proba[:, rows], episode.proba[:, rows])
         valid = (proba >= 0) & (proba <= 1)
-        if not valid.all():
+        if np.count_nonzero(valid) < valid.size:
             raise ValueError(f"{self.model!r} gave {proba[~valid][0]} as a probability.")
+        t = np.asarray(episode.t)[rows]
+        if np.count_nonzero(t) < t.size:
+            proba = np.where(t > 0, proba, np.float32("nan"))
         return Decisions(
             labels=np.where(is_open, OPEN, episode.labels[:, rows]).T,
-            proba=np.where(np.asarray(episode.t)[rows] > 0, proba, np.float32("nan")).T,
+            proba=proba.T,
             steps=episode.steps[:, rows].T.astype(np.int64),
             horizon=self.model.horizon,
             forced=episode.forced[:, rows].T.copy(),

@@ -51,8 +51,10 @@ class Stream:
         """Read the next step: `[M]`, or `[B, M]` for B series. NaN means not measured."""
         rows = self._chosen(series)
         readings = inputs.readings(x, self._feature_names, None if self._single else len(rows), self._dtype)
-        running = ~self._runner.episode.done[rows]
-        if running.any():
+        done = self._runner.episode.done
+        if series is None and not np.count_nonzero(done):
+            self._policy_state = self._play(self._runner, readings, self._policy_state)
+        elif (running := ~done[rows]).any():
             self._read(readings[running], rows[running])
         return self._decisions(rows)
 
@@ -99,15 +101,17 @@ class Stream:
         return rows
 
     def _read(self, x: np.ndarray, rows: np.ndarray) -> None:
-        everything = np.array_equal(rows, self._rows)
-        part = self._runner if everything else self._runner.take(rows)
-        part.read(x)
-        state = tuple(array[..., rows, :] for array in self._policy_state) or None
-        action, state = self._agent.predict(part.observation(), state, part.episode.t == 1)
-        part.act(action.T != 0)
-        if not everything:
-            self._runner.put(rows, part)
-        self._keep_policy_state(state or (), rows)
+        part = self._runner.take(rows)
+        state = self._play(part, x, tuple(array[..., rows, :] for array in self._policy_state))
+        self._runner.put(rows, part)
+        self._keep_policy_state(state, rows)
+
+    def _play(self, runner: Runner, x: np.ndarray, state: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+        """One step of all the runner's series. Returns the policy's next state."""
+        runner.read(x)
+        action, state = self._agent.predict(runner.observation(), state or None, runner.episode.t == 1)
+        runner.act(action.T.astype(bool))
+        return tuple(np.array(part) for part in state) if state else ()
 
     def _keep_policy_state(self, state: tuple[np.ndarray, ...], rows: np.ndarray) -> None:
         if not self._policy_state:

@@ -51,5 +51,5 @@ class Mori(CheckpointRule):
         self.level = self.largest_risk / (1 - abs(self.slope)) * float(np.exp(_HEADROOM - fall))
 
     def stops(self, seen: Observation, k: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
-        line = self.level * (1 + self.slope * (2 * seen.step / seen.horizon - 1))
-        return seen.risk <= np.where(line > _LEAST_RISK * self.largest_risk, line, -np.inf), None
+        line = self.level * (1 - self.slope) + 2 * self.level * self.slope / seen.horizon * seen.step
+        return np.maximum(seen.risk, _LEAST_RISK * self.largest_risk) <= line, None

@@ -66,12 +66,8 @@ class BlendFitter:
         # The steps of one series are far from independent, so together they count once.
         self._counts = counted.astype(np.float32) / per_series
         # The loss is steeper along some weights than others. In these units it is about equally so along all.
-        curvature = (
-            (np.square(self._inputs) * self._counts[..., None, :]).sum(2)
-            * base_rates[:, None]
-            * (1 - base_rates[:, None])
-        )
-        self._curvature = curvature.reshape(n_labels, 2, -1)
+        squares = (np.square(self._inputs) @ self._counts[..., None]).reshape(n_labels, 2, -1)
+        self._curvature = squares * (base_rates * (1 - base_rates))[:, None, None]
 
     def useful(self, parts: list[slice]) -> np.ndarray:
         """A mask of the `parts` of the scores that help. Each is tried in turn for removal, the last first."""
