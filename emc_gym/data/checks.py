@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+_FREE_HORIZON = 100_000
+_HORIZON_RATIO = 10
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -14,6 +16,17 @@ def whole_number(value: Any, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
     return int(value)
+
+
+def horizon_for(horizon: Any, lengths: np.ndarray) -> int:
+    """A caller's horizon for series of these lengths. Envs and rules keep numbers for every step, reached or not."""
+    steps = whole_number(horizon, "horizon")
+    if steps > max(_FREE_HORIZON, _HORIZON_RATIO * lengths.max()):
+        raise ValueError(
+            f"horizon is {steps:,}, but the longest series has {lengths.max():,} steps. "
+            f"A horizon above {_FREE_HORIZON:,} may be at most {_HORIZON_RATIO} times that."
+        )
+    return steps
 
 
 def numbers(values: Any, name: str) -> np.ndarray:

@@ -70,7 +70,7 @@ class Dataset(Series):
         self.label_names = checks.column_names(label_names, self.n_labels, "label")
         self.groups = None if groups is None else checks.group_ids(groups, len(self))
         self.task: Any = None
-        self._horizon = None if horizon is None else checks.whole_number(horizon, "horizon")
+        self._horizon = None if horizon is None else checks.horizon_for(horizon, self.lengths)
         self._freeze()
 
     def __repr__(self) -> str:

@@ -32,7 +32,7 @@ def labelled(
     if Y is not None and not np.array_equal(checks.label_matrix(Y, len(X)), X.Y, equal_nan=True):
         raise ValueError("A Dataset holds its own labels, and y differs from them. Leave y out.")
     data = X if groups is None else X.with_groups(groups)
-    return data if horizon is None else data.with_horizon(horizon)
+    return data if horizon is None else data.with_horizon(checks.horizon_for(horizon, data.lengths))
 
 
 def validation_series(validation: Dataset, train: Dataset) -> Dataset:

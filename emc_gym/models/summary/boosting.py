@@ -22,7 +22,7 @@ _SETTINGS = {
     "learning_rate": 0.12,
     "num_leaves": 15,
     "max_depth": 7,
-    "feature_fraction": 0.2,
+    "feature_fraction": 0.15,
     "extra_trees": True,
     "lambda_l2": 10,
     "max_bin": 63,

@@ -28,7 +28,8 @@ _NOISE = 0.3
 _INPUT_DROPOUT = 0.1
 _DROPOUT = 0.2
 
-_UPDATES = 400
+_STEPS_TRAINED = 12_000  # Updates times the length of a series.
+_UPDATES = 200, 400
 _CHECKS = 8
 _PATIENCE = 2
 _CHECKED_SERIES = 192
@@ -133,7 +134,8 @@ def cross_fit_networks(examples: Examples, seed: int) -> CrossFitted:
     n_networks = min(_NETWORKS, examples.n_folds)
     learner = _CrossFitting(inputs, examples, examples.fold % n_networks, np.random.default_rng(seed))
     trainer = Trainer(learner, _warming_up, _WEIGHT_DECAY, averaging=_AVERAGING)
-    trainer.fit(lambda: learner.batches(_UPDATES // _CHECKS), learner.validate, _CHECKS, _PATIENCE)
+    updates = int(np.clip(_STEPS_TRAINED / inputs.shape[1], *_UPDATES))
+    trainer.fit(lambda: learner.batches(updates // _CHECKS), learner.validate, _CHECKS, _PATIENCE)
 
     weights = [layer.detach().numpy() for layer in learner.weights]
     singles = [

@@ -22,7 +22,7 @@ _FOREST_TREES = 144
 _TREES_BESIDE_BOOSTING = 48
 _FOREST_ROWS = 600, 4000  # For each tree.
 _BOOSTING_FROM = 1500  # From this many series on, boosting takes the place of the forest on the whole series.
-_HALVES_FROM = 8000  # From here, two boosted models of half the series each do as well as three of two thirds.
+_HALVES_FROM = 25_000  # Series times labels. From here boosting fits two halves, for half the time of three thirds.
 
 _NETWORK_SERIES = 200, 3000
 _NETWORK_HORIZON = 64  # A network trains on every step, which longer series make too slow.
@@ -85,7 +85,8 @@ def _forest(examples: Examples, table: np.ndarray, columns: np.ndarray, rows_per
 def _whole_series_trees(examples: Examples, table: np.ndarray, seed: int) -> Candidate:
     if len(table) < _BOOSTING_FROM:
         return Candidate(_forest(examples, table, np.arange(table.shape[2]), 2, seed), (0.4,))
-    return Candidate(cross_fit_boosting(examples, table, 3 if len(table) < _HALVES_FROM else 2, seed), (0.6,))
+    n_parts = 3 if len(table) * examples.data.n_labels < _HALVES_FROM else 2
+    return Candidate(cross_fit_boosting(examples, table, n_parts, seed), (0.6,))
 
 
 def _latest_reading_trees(examples: Examples, table: np.ndarray, seed: int) -> Candidate:
