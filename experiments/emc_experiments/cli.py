@@ -18,6 +18,7 @@ SUITES = (
     "models",
     "early",
     "libraries",
+    "specialists",
     "guarantee",
     "leaderboard",
     "chains",
