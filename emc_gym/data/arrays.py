@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from emc_gym.data.series import Series
+from emc_gym.files import check_zip_expansion
 
 KEYWORDS = ("X", "Y", "lengths", "horizon", "groups", "label_names", "feature_names")
 _ZIP_SIGNATURE = b"PK\x03\x04"
@@ -40,6 +41,7 @@ def read_array_series(path: Path, axes: str) -> Series:
 def read_arrays(path: Path, axes: str = "NTM", needed: tuple[str, ...] = ("X",)) -> dict[str, Any]:
     """`Dataset`'s arguments from a `.npz` file. A `.npy` file holds just the first of those `needed`."""
     suffix = ".npy" if path.suffix.lower() == ".npy" else ".npz"
+    check_zip_expansion(path)
     try:
         with path.open("rb") as stream:
             arrays = {needed[0]: np.lib.format.read_array(stream)} if suffix == ".npy" else _read_npz(stream, needed)

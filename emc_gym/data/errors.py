@@ -32,6 +32,10 @@ class OptionError(ValueError):
         return "".join(spell(part) if isinstance(part, Option) else part for part in self.args)
 
 
+Report = Callable[[OptionError], None]
+"""Told of what is wrong with the data but stops nothing, such as a live row that is skipped."""
+
+
 def separated(options: Iterable[Option], separator: str) -> list[MessagePart]:
     """The parts of a message that lists these options."""
     parts: list[MessagePart] = []

@@ -18,10 +18,12 @@ from emc_gym.data.schema import Schema
 from emc_gym.data.tasks import TASKS, Task, find_task, names_task
 
 _TASK_OPTIONS = ("n_series", "length", "n_labels", "noise_channels", "seed")
-_SCHEMA_OPTIONS = [field.name for field in fields(Schema) if field.name not in ("axes", "left_out")]
-_TABLE_OPTIONS = (*_SCHEMA_OPTIONS, "labels", "label_columns", "blank_is_no", "group", "ignore", "horizon")
+_NO_TABLE_OPTIONS = ("axes", "left_out", "categories", "counted", "joined_by", "longest_gap")
+_SCHEMA_OPTIONS = [field.name for field in fields(Schema) if field.name not in _NO_TABLE_OPTIONS]
+_ROLE_OPTIONS = ("labels", "label_columns", "static", "group", "ignore", "categorical")
+_TABLE_OPTIONS = (*_SCHEMA_OPTIONS, *_ROLE_OPTIONS, "blank_is_no", "horizon")
 _ARRAY_OPTIONS = (*KEYWORDS, "labels", "axes")
-_LIST_OPTIONS = ("variables", "label_columns", "ignore", "missing")
+_LIST_OPTIONS = ("variables", "label_columns", "ignore", "missing", "columns", "sum", "static_columns", "categorical")
 
 
 def load(source: Any, **options: Any) -> Dataset:
@@ -31,8 +33,8 @@ def load(source: Any, **options: Any) -> Dataset:
         source: A generated task (`"evidence"`, `"cascade"`, `"cue"`, `"shared"`, `"chain"`), a `Task` of your own or
             its import path (`"my_module:MyTask"`); a public data set (`"har"`, `"extrasensory"`, `"icu"`);
             a `.npz` file with the arrays `X` and `Y` and, optionally, any of `Dataset`'s keywords; a `.npy` file of
-            `X`; or a table: a pandas, Polars or Arrow table, an array of records, a CSV, TSV, gzip, Parquet or xlsx
-            file, or a folder or list of such files.
+            `X`; or a table: a pandas, Polars or Arrow table, an array of records, a file of delimited text, which may
+            be gzipped, a Parquet, xlsx or `.ts` file, or a folder or list of such files.
         **options: For a generated task: `n_series` (20,000), `length`, `n_labels`, `noise_channels` and
             `seed` (0). For arrays: `labels` (a `.npy` file), `axes` (`"NMT"` for aeon's order) and `Dataset`'s
             keywords, which replace the file's. For a table: those of docs/files.md, such as `labels`, `id` and `step`.

@@ -1,12 +1,15 @@
 """How a user's file becomes series. A model remembers this, so that new files are read as its own were."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from emc_gym.data.checks import whole_number
 from emc_gym.data.errors import Option, OptionError
 
+FIRST = "first"
+ZERO = "zero"
+IN_LABEL_TABLE = "in the labels' table"  # A reason for which a column is left out.
 _CHOICES = {
-    "origin": ("first", "zero"),
     "dates": ("day-first", "month-first", "year-first"),
     "decimal": (".", ","),
     "axes": ("NTM", "NMT"),
@@ -20,8 +23,13 @@ class Schema:
     Attributes:
         id: The column of ids; `""` if each file is one series or recording, named after the file.
         variable: With `value`, the two columns of an event log.
-        variables: The variables' names, in the order of the readings.
+        variables: The columns or events that are read, in the order of the `features`.
+        origin: `"first"`, `"zero"`, or the column that says when each id's bins begin.
         left_out: Each column that was not taken for a variable or label, with the reason.
+        categories: Each categorical variable, with its values.
+        counted: The events that have no value.
+        joined_by: The column of ids in a table of labels or static variables.
+        longest_gap: The longest time between two rows of a training series.
     """
 
     id: str | None = None
@@ -38,6 +46,14 @@ class Schema:
     decimal: str | None = None
     axes: str = "NTM"
     left_out: tuple[str, ...] = ()
+    encoding: str = "utf-8"
+    columns: tuple[str, ...] = ()
+    sum: tuple[str, ...] = ()
+    static_columns: tuple[str, ...] = ()
+    categories: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    counted: tuple[str, ...] = ()
+    joined_by: str = "id"
+    longest_gap: float | None = None
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -52,3 +68,33 @@ class Schema:
             )
         if self.origin and self.step is None:
             raise OptionError(Option("origin"), " says where the first step begins; give ", Option("step"), " too.")
+        if self.sum and self.step is None and self.average == 1:
+            raise OptionError(Option("sum"), " adds up the rows of a bin; give ", Option("step"), " too.")
+        try:
+            "a".encode(self.encoding)
+        except LookupError:
+            raise OptionError(Option("encoding", self.encoding), " is unknown. Try cp1252 or utf-16.") from None
+
+    @property
+    def origin_column(self) -> str | None:
+        return None if self.origin in (FIRST, ZERO) else self.origin
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The names of a step's readings. The static ones come last."""
+        return self.features_of(self.variables + self.static_columns)
+
+    def features_of(self, variables: Iterable[str]) -> tuple[str, ...]:
+        """A categorical variable has one for each of its values, such as `site=north`. Any other is its own."""
+        categories = dict(self.categories)
+        features: list[str] = []
+        for name in variables:
+            features += [f"{name}={value}" for value in categories[name]] if name in categories else [name]
+        return tuple(features)
+
+    def counts(self) -> tuple[str, ...]:
+        """The features of an event log that are 0 in a bin without an event: sums, and counts of events or values."""
+        if not self.variable:
+            return ()
+        added_up = {*self.sum, *self.counted, *dict(self.categories)}
+        return self.features_of(name for name in self.variables if name in added_up)

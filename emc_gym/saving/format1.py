@@ -82,7 +82,17 @@ def _pooling_networks(*, memory_size: Any, **rest: Any) -> Record:
 MIGRATION: dict[str, Callable[..., Record]] = {
     "cost": same("cost", shared_delay=0.0, loss="hamming"),
     "delay-table": same("delay-table"),
-    "schema": same("schema"),
+    "schema": same(
+        "schema",
+        encoding="utf-8",
+        columns=(),
+        sum=(),
+        static_columns=(),
+        categories=(),
+        counted=(),
+        joined_by="id",
+        longest_gap=None,
+    ),
     "task": _task,
     "training": same("training"),
     "bayes": _bayes,

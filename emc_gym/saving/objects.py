@@ -8,7 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_type_hints
 
-from emc_gym.files import atomic
+from emc_gym.files import atomic, check_zip_expansion
 from emc_gym.saving import archive
 from emc_gym.saving.archive import FORMAT_VERSION, Record
 from emc_gym.saving.fields import check_value, is_stored
@@ -46,6 +46,7 @@ def save(root: object, path: Path, types: Types) -> None:
 def load(path: Path, types: Types, migrations: Mapping[int, Migration], modules: Iterable[type] = ()) -> Any:
     """Read what `save` wrote. `migrations` has an entry for each earlier format, `modules` are users' own."""
     by_name = {module.__name__: module for module in modules}
+    check_zip_expansion(path)
     with path.open("rb") as stream:
         try:
             with zipfile.ZipFile(stream) as file:

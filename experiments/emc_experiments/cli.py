@@ -9,7 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from emc_experiments.options import BENCHMARK, FITTING, PRICES, READING, SPELLING, add, as_flag, count, flag, given
+from emc_experiments.messages import tell
+from emc_experiments.options import BENCHMARK, FITTING, LIVE, PRICES, READING, SPELLING, add, count, flag, given, spelt
+from emc_experiments.overwriting import STANDARD_STREAM, check_apart
 
 SUITES = (
     "paper",
@@ -23,8 +25,9 @@ SUITES = (
     "chains",
     "speed",
     "files",
+    "monitor",
 )
-_FILES = "CSV, TSV, gzip, Parquet or xlsx files, a folder of them, or a .npz or .npy file"
+_FILES = "delimited text, gzip, Parquet, xlsx or .ts files, a folder of them, or a .npz or .npy file"
 _NOT_CSV = (".xlsx", ".xls", ".parquet", ".gz", ".tsv", ".json")
 _ALL_CORES = -1
 
@@ -64,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--module", metavar="MODULE:CLASS", help="the torch module that train was given as --model")
     predict.add_argument("--ongoing", action="store_true", help="the series have not ended, so force no decision")
     add(predict, "reading, where it differs from the training files", SPELLING)
+    add(predict, "live rows", LIVE)
 
     benchmark = command("benchmark", _benchmark, "fit halting policies and score them on the test split")
     option = benchmark.add_argument
@@ -89,34 +93,32 @@ def _prices(options: argparse.Namespace) -> dict[str, Any]:
     return prices
 
 
-def _check_out(out: Path, inputs: Sequence[Any]) -> None:
-    from emc_gym.files import check_writable
-
-    if out.is_file() and any(path and Path(path).exists() and out.samefile(path) for path in inputs):
-        raise ValueError(f"--out would replace {out}, which is an input.")
-    check_writable(out)
-
-
 def _train(options: argparse.Namespace) -> None:
     from emc_experiments.commands.train import train
     from emc_gym import Cost
+    from emc_gym.files import check_writable
 
-    _check_out(options.out, [*options.readings, options.labels])
+    check_apart([options.out, STANDARD_STREAM], [*options.readings, options.labels, options.static])
+    check_writable(options.out)
     settings = given(options, FITTING) | {"cost": Cost(**_prices(options))}
     for part in train(options.readings, given(options, READING), options.out, options.seed, **settings):
-        print(part, end="\n\n", flush=True)
+        try:
+            print(part, end="\n\n", flush=True)
+        except BrokenPipeError:  # Nobody reads the report any more, but the model is still wanted.
+            _discard_output()
 
 
 def _predict(options: argparse.Namespace) -> None:
-    out = None if options.out == Path("-") else options.out
-    if out is not None:
-        if out.suffix.lower() in _NOT_CSV:
-            raise ValueError(f"The decisions are written as CSV, so --out cannot be a {out.suffix} file.")
-        _check_out(out, [options.model, *options.readings])
+    out = None if options.out == Path(STANDARD_STREAM) else options.out
+    if out is None and sys.stdout is None:
+        raise ValueError("Standard output is closed, so the decisions have nowhere to go. Give --out.")
+    if out is not None and out.suffix.lower() in _NOT_CSV:
+        raise ValueError(f"The decisions are written as CSV, so --out cannot be a {out.suffix} file.")
 
     from emc_experiments.commands.predict import predict
 
-    predict(options.model, options.readings, given(options, SPELLING), options.ongoing, out, options.module)
+    reading = given(options, SPELLING)
+    predict(options.model, options.readings, reading, given(options, LIVE), options.ongoing, out, options.module)
 
 
 def _benchmark(options: argparse.Namespace) -> None:
@@ -160,12 +162,9 @@ def _report(options: argparse.Namespace) -> None:
     print(f"{write_report(options.folder)}\n\nThe page is {options.folder / 'report.html'}")
 
 
-def _message(error: Exception) -> str:
-    """On one line, with flags in place of the library's keywords."""
-    from emc_gym.data.errors import OptionError
-
-    text = error.message(as_flag) if isinstance(error, OptionError) else str(error)
-    return " ".join(text.splitlines()) or "out of memory"  # A MemoryError has no message.
+def _discard_output() -> None:
+    """Its reader has left, as `head` does. Python would fail again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -176,13 +175,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         options.run(options)
-    except BrokenPipeError:  # The reader has left, as `head` does. Python would fail again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:
+        _discard_output()
         return _BROKEN_PIPE
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        print(f"emc-gym: {_message(error)}", file=sys.stderr)
+        tell(spelt(error) or "out of memory")  # A MemoryError has no message.
         return _FAILED
     except KeyboardInterrupt as interruption:
-        print(f"emc-gym: interrupted{interruption}", file=sys.stderr)
+        tell(f"interrupted{interruption}")
         return _INTERRUPTED
     return 0

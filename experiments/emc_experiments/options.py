@@ -3,6 +3,7 @@
 import argparse
 import shlex
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -40,6 +41,10 @@ SPELLING: Options = {
     "decimal": {"choices": (".", ","), "metavar": "MARK", "help": ". or , for numbers such as 1,234"},
     "dates": {"choices": ("day-first", "month-first", "year-first"), "help": "for dates such as 01/02/2024"},
     "axes": {"choices": ("NTM", "NMT"), "help": "of .npy and .npz arrays; NMT is aeon's order (default: NTM)"},
+    "encoding": {"metavar": "NAME", "help": "of text files, such as cp1252 or utf-16 (default: utf-8)"},
+    "columns": _NAMES
+    | {"help": "the names of the first columns, if there is no header; the rest are column3 and so on"},
+    "static": {"metavar": "FILE", "help": "a table of static variables, such as age, with a row for each id"},
 }
 READING: Options = SPELLING | {
     "labels": {"metavar": "FILE", "help": "a table with a row for each id, or a .npy file beside .npy readings"},
@@ -48,11 +53,19 @@ READING: Options = SPELLING | {
     "group": _COLUMN | {"help": "such as the subject, whose series stay on one side of every split"},
     "variables": _NAMES | {"help": "the only variables to read; * is a wildcard"},
     "ignore": _NAMES | {"help": "columns or events that are not variables; * is a wildcard"},
+    "categorical": _NAMES | {"help": "variables to read as categories, even if they are numbers or have many values"},
+    "static_columns": _NAMES | {"help": "the static variables, in --static, --labels or the readings"},
+    "sum": _NAMES | {"help": "variables that are added up in each step, not averaged"},
     "step": {"help": "average over bins of time, such as 1h or 15min; an event log needs it"},
-    "origin": {"choices": ("first", "zero"), "help": "bins begin at each id's first row, or at time 0"},
+    "origin": {"help": "bins begin at each id's first row (first), at time 0 (zero), or at the time in this column"},
     "average": _NUMBER | {"help": "average every N rows into a step"},
     "window": _NUMBER | {"help": "cut each recording into series of N steps"},
     "horizon": _NUMBER | {"help": "decide everything by step N (default: the longest training series)"},
+}
+LIVE: Options = {
+    "state": {"type": Path, "metavar": "FILE", "help": "save the open series here as they go, and resume from it"},
+    "end": {"metavar": "NAME", "help": "the column, or the event, that marks a series' last row"},
+    "silence": {"metavar": "TIME", "help": "end a series that has had no row for this long, such as 6h"},
 }
 PRICES: Options = {
     "miss": {"type": listed(float), "help": "the price of a missed label: one, or one per label (default 1)"},
@@ -90,11 +103,19 @@ def flag(name: str) -> str:
 
 def as_flag(option: "Option") -> str:
     """An option in a message of the library, as it is typed in a shell. A keyword that has no flag stays as it is."""
-    if option.name not in READING:
+    if option.name not in READING | LIVE:
         return str(option)
     if option.value is None:
         return flag(option.name)
     return f"{flag(option.name)} {shlex.quote(str(option.value))}"
+
+
+def spelt(error: Exception) -> str:
+    """Its message on one line, with flags in place of the library's keywords."""
+    from emc_gym.data.errors import OptionError
+
+    text = error.message(as_flag) if isinstance(error, OptionError) else str(error)
+    return " ".join(text.splitlines())
 
 
 def add(parser: argparse.ArgumentParser, title: str, options: Options) -> None:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from emc_agents import guarantee
 from emc_agents.base import Agent, OfflineAgent, check_same_shape
 from emc_agents.estimator import inputs, targets
+from emc_agents.estimator.drift import TrainingRanges
 from emc_agents.estimator.row_splits import TrainingTable
 from emc_agents.estimator.saved import SavedClassifier
 from emc_agents.estimator.stream import Stream
@@ -32,6 +33,8 @@ from emc_gym.envs.playing import play_series
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from emc_agents.estimator.monitor import Monitor
 
 DEFAULT_MODEL = "ensemble"
 _SEEDS = 2**31
@@ -57,7 +60,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         agent_: The fitted agent; its model is `agent_.model_`.
         certificate_: A `Certificate`, or None without `max_accuracy_loss`.
-        horizon_, label_names_, feature_names_, n_features_in_, classes_, schema_: From the training data.
+        horizon_, label_names_, feature_names_, n_features_in_, classes_, schema_, ranges_: From the training data.
     """
 
     # With metadata routing on, the groups reach `fit` without being asked for.
@@ -109,6 +112,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         else:
             agent, certificate = self._fit_certified(agent, self.max_accuracy_loss, train, val)
         self._take_on(agent, certificate, train.label_names, train.feature_names, train.schema, classes)
+        self.ranges_: TrainingRanges | None = TrainingRanges.of(train, self.horizon_)
         self._training_table = TrainingTable.of(train, self.horizon_) if from_table else None
         return self
 
@@ -161,6 +165,32 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return Stream(self.agent_, self.feature_names_, n_series)
 
+    def monitor(
+        self,
+        resume: str | os.PathLike[str] | None = None,
+        *,
+        end: str | None = None,
+        silence: Any = None,
+        report: Any = None,
+        **reading: Any,
+    ) -> "Monitor":
+        """Any number of live series, by id, from rows like those of the training table.
+
+        Args:
+            resume: A file that `Monitor.save` wrote, for this classifier.
+            end: The column, or the event, that marks a series' last row.
+            silence: The time without a row after which a series has ended, such as `"6h"`.
+            report: Called with a message for each row that is skipped, and for each note. By default they are logged.
+            **reading: `static`, a table of static variables; and `load`'s options for how rows are written.
+        """
+        from emc_agents.estimator.monitor import Monitor  # These import pandas.
+        from emc_gym.data.tables.unlabelled import parser_for
+
+        check_is_fitted(self)
+        parser = parser_for(self.schema_, self.feature_names_, **reading)
+        settings = {"end": end, "silence": silence, "report": report, "resume": resume}
+        return Monitor(self.agent_, self.label_names_, self.ranges_, parser, **settings)
+
     def plot(self, X: Any, index: int = 0) -> "Figure":
         """Why series `index` of `X`, or the one series `[T, M]`, was decided when it was."""
         from emc_agents.estimator.explanation import explain  # Only plots need matplotlib.
@@ -186,6 +216,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             label_names=self.label_names_,
             feature_names=self.feature_names_,
             schema=self.schema_,
+            ranges=self.ranges_,
             binary_classes=self._binary_classes,
         )
         files.save(saved, Path(path).expanduser())
@@ -203,6 +234,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         classifier = cls(**{name: getattr(saved, name) for name in cls._get_param_names()})
         names = saved.label_names, saved.feature_names
         classifier._take_on(saved.fitted_agent, saved.certificate, *names, saved.schema, saved.binary_classes)
+        classifier.ranges_ = saved.ranges
         classifier._training_table = None
         return classifier
 

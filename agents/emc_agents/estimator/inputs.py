@@ -1,13 +1,13 @@
 """Turns what a caller gives the estimator into series and readings. Whatever has names is matched by them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from emc_gym import Dataset, Series, load
 from emc_gym.data import Schema, checks
+from emc_gym.data.features import with_absent_values
 from emc_gym.data.frames import as_pandas, is_pandas, names_of
 from emc_gym.data.matching import are_named, positions
 
@@ -32,6 +32,10 @@ def labelled(X: Any, Y: Any, groups: Any = None, horizon: int | None = None, lik
 def validation_series(validation: Dataset, train: Dataset) -> Dataset:
     """With the training series' variables and labels, in their order."""
     _check_steps(validation, train.schema)
+    wider = with_absent_values(validation, train.schema)
+    if wider is not validation:
+        kept: dict[str, Any] = {name: getattr(validation, name) for name in ("horizon", "groups", "label_names")}
+        validation = Dataset(wider, validation.Y, **kept)
     return validation.with_variables(train.feature_names).with_labels(train.label_names)
 
 
@@ -49,7 +53,7 @@ def unlabelled(X: Any, schema: Schema | None, feature_names: tuple[str, ...], ho
         return series
     series = Series(X)
     _check_steps(series, schema)
-    series = series.with_variables(feature_names)
+    series = with_absent_values(series, schema).with_variables(feature_names)
     if series.n_features != len(feature_names):
         raise ValueError(
             f"X has {series.n_features} features, but EarlyClassifier is expecting {len(feature_names)} "
@@ -93,18 +97,18 @@ def _from_table(X: Any, Y: Any, groups: Any, horizon: int | None, like: Schema) 
         )
     if Y is not None and Y.index.names == [None] and Y.index.inferred_type == "string" and "id" not in Y:
         Y = Y.rename_axis("id")  # An index of numbers could be positions, so it must be named.
-    options = asdict(like)
-    del options["axes"], options["left_out"]
-    if like.variable:  # An event log need not mention every variable.
-        del options["variables"]
-    return load(X, labels=Y, group=groups, horizon=horizon, **options)
+    if not like.variables:
+        return load(X, labels=Y, group=groups, horizon=horizon)
+    from emc_gym.data.tables.labelled import read_dataset  # It imports pandas.
+
+    return read_dataset(X, like, settled=True, labels=Y, group=groups, horizon=horizon)
 
 
 def _check_steps(series: Series, schema: Schema | None) -> None:
     """Series from a table must have been cut into steps as the training series were."""
     if not (series.schema and schema and series.schema.variables and schema.variables):
         return
-    for name in ("step", "origin", "average"):
+    for name in ("step", "origin", "average", "sum"):
         theirs = getattr(series.schema, name)
         ours = getattr(schema, name)
         if theirs != ours:

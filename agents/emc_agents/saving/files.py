@@ -13,6 +13,7 @@ _RULES = "emc_agents.rules"
 TYPES = types.TYPES | {
     "early-classifier": "emc_agents.estimator.saved:SavedClassifier",
     "certificate": "emc_agents.guarantee:Certificate",
+    "training-ranges": "emc_agents.estimator.drift:TrainingRanges",
     # Agents.
     "agent": "emc_agents.frozen:PolicyAgent",
     "auto": f"{_RULES}.auto:Auto",

@@ -169,6 +169,7 @@ def _classifier(
         label_names=label_names_,
         feature_names=feature_names_,
         schema=schema_,
+        ranges=None,
         binary_classes=None,
         **arguments,
     )

@@ -2,10 +2,10 @@
 
 Files, DataFrames and pipes all take one path:
 
-1. `sources` and `text` open a source as a `RawTable` of cells.
+1. `sources` opens a source as a `RawTable` of cells, and `pipes` does so for rows that keep arriving.
 2. `parsing` turns those into `ParsedRows` of ids, times and numbers.
-3. `timeline` sorts the rows and gives each its step.
-4. `cutting` makes `Series` of those steps.
+3. Each row gets its step: from `timeline` and `cutting` in a whole table, and from `live` as it arrives.
+4. `totals` makes each step's readings from its rows.
 
 The ways in are `labelled` for training data, `unlabelled` for new series and `live` for rows that keep arriving.
 """

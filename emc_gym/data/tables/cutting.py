@@ -7,12 +7,13 @@ import numpy as np
 from emc_gym.data.errors import Option, OptionError
 from emc_gym.data.schema import Schema
 from emc_gym.data.series import Series
-from emc_gym.data.tables.parsing import ParsedRows
+from emc_gym.data.tables.cells import MOST_VALUES
+from emc_gym.data.tables.rows import ParsedRows
 from emc_gym.data.tables.timeline import Timeline
 from emc_gym.data.tables.times import step_length
+from emc_gym.data.tables.totals import Totals, as_readings
 
 MOST_STEPS = 100_000
-MOST_VALUES = 250_000_000
 
 
 class Segments(NamedTuple):
@@ -30,6 +31,10 @@ class Segments(NamedTuple):
     first_steps: np.ndarray
 
 
+def window_name(recording: str, index: int) -> str:
+    return f"{recording}#{index + 1}"
+
+
 def find_segments(timeline: Timeline) -> Segments:
     rows = timeline.rows
     window = timeline.schema.window
@@ -42,45 +47,55 @@ def find_segments(timeline: Timeline) -> Segments:
     first_rows = np.flatnonzero(begins_id | begins_window)
     id_codes = rows.id_codes[first_rows]
     windows = window_of_row[first_rows]
-    names = [f"{rows.ids[code]}#{number}" for code, number in zip(id_codes, windows + 1, strict=True)]
+    names = [window_name(rows.ids[code], index) for code, index in zip(id_codes, windows, strict=True)]
     return Segments(names, id_codes, first_rows, windows * window)
 
 
-def cut_series(timeline: Timeline, stop: np.ndarray, horizon: int | None, start: np.ndarray | None = None) -> Series:
-    """A series for each segment, with each id's steps from `start` up to `stop` and none beyond a series' `horizon`.
+def cut_series(timeline: Timeline, stop: np.ndarray, horizon: int | None) -> Series:
+    """A series for each segment, with each id's steps up to `stop` and none beyond a series' `horizon`.
 
     A series may be left with no step. A step's time is that of its last row, or the end of its bin.
     """
     schema = timeline.schema
     segments = find_segments(timeline)
-    begin = segments.first_steps
-    if start is not None:
-        begin = np.maximum(begin, start[segments.id_codes])
-    end = stop[segments.id_codes]
+    lengths = np.maximum(stop[segments.id_codes] - segments.first_steps, 0)
     for limit in (schema.window, horizon):
         if limit:
-            end = np.minimum(end, segments.first_steps + limit)
-    series = _empty_series(np.maximum(end - begin, 0), segments.names, schema)
-    assert series.times is not None
+            lengths = np.minimum(lengths, limit)
+    _check_size(lengths, segments.names, schema)
+    n_steps = int(lengths.sum())
+    # For each segment, what turns a step of its recording into a row of the readings.
+    shifts = lengths.cumsum() - lengths - segments.first_steps
 
-    rows, targets = _rows_within(series, timeline, segments, begin)
+    rows_in_segment = np.diff(segments.first_rows, append=len(timeline.rows))
+    beyond = timeline.steps >= np.repeat(segments.first_steps + lengths, rows_in_segment)
+    rows = timeline.rows.without(beyond)
     if schema.step is None and schema.average == 1:
-        series.readings[:] = rows.values
+        values = rows.values
+        times = rows.times
     else:
-        _average_into(series.readings, targets, rows)
-    if schema.step is None:
-        ends_step = np.diff(targets, append=-1) != 0
-        series.times[:] = rows.times[ends_step]
-    else:
-        index, step = series.places()
-        origins = timeline.origins[segments.id_codes]
-        series.times[:] = origins[index] + (begin[index] + step) * step_length(schema.step)
-    return series
+        targets = (timeline.steps + np.repeat(shifts, rows_in_segment))[~beyond]
+        values = _combined(rows, targets, n_steps, schema)
+        if schema.step is None:
+            times = rows.times[np.diff(targets, append=-1) != 0]
+        else:
+            steps = np.arange(n_steps) - np.repeat(shifts, lengths)
+            times = np.repeat(timeline.origins[segments.id_codes], lengths) + (steps + 1) * step_length(schema.step)
+    static = np.repeat(rows.static[segments.id_codes], lengths, axis=0)
+    readings = as_readings(values, static)
+    return Series.from_rows(readings, lengths, feature_names=schema.features, ids=segments.names, times=times)
 
 
-def _empty_series(lengths: np.ndarray, names: list[str], schema: Schema) -> Series:
-    """Room for these steps, unless bins would make too many."""
-    n_values = lengths.sum(dtype=float) * len(schema.variables)
+def _combined(rows: ParsedRows, targets: np.ndarray, n_steps: int, schema: Schema) -> np.ndarray:
+    adding = Totals(schema)
+    totals = adding.zeros(n_steps)
+    adding.add(totals, targets, rows)
+    return adding.values(totals)
+
+
+def _check_size(lengths: np.ndarray, names: list[str], schema: Schema) -> None:
+    """Refuse bins that would make too many steps, before any is made."""
+    n_values = lengths.sum(dtype=float) * len(schema.features)
     if schema.step is not None and (lengths.max(initial=0) > MOST_STEPS or n_values > MOST_VALUES):
         problem = (
             f" would make {n_values:,.0f} values, and {lengths.max():,} steps of series "
@@ -88,32 +103,3 @@ def _empty_series(lengths: np.ndarray, names: list[str], schema: Schema) -> Seri
         )
         remedies = (" Give a longer ", Option("step"), ", or a ", Option("horizon"), ".")
         raise OptionError(Option("step", schema.step), problem, *remedies)
-    readings = np.empty((lengths.sum(), len(schema.variables)), np.float32)
-    return Series.from_rows(readings, lengths, feature_names=schema.variables, ids=names, times=np.empty(len(readings)))
-
-
-def _rows_within(
-    series: Series, timeline: Timeline, segments: Segments, begin: np.ndarray
-) -> tuple[ParsedRows, np.ndarray]:
-    """The timeline's rows that fall in the series, and for each the row of `series.readings` that it goes to."""
-    rows = timeline.rows
-    rows_in_segment = np.diff(segments.first_rows, append=len(rows))
-    index = np.repeat(np.arange(len(series)), rows_in_segment)
-    step = timeline.steps - begin[index] + 1
-    targets = series.row(index, step)
-    within = (step >= 1) & (step <= series.lengths[index])
-    if within.all():
-        return rows, targets
-    return rows.take(np.flatnonzero(within)), targets[within]
-
-
-def _average_into(readings: np.ndarray, targets: np.ndarray, rows: ParsedRows) -> None:
-    """Give each cell of `readings` the mean of the measured values that fall in it, or NaN."""
-    n_variables = readings.shape[1]
-    columns = np.arange(n_variables) if rows.variable_codes is None else rows.variable_codes[:, None]
-    measured = ~np.isnan(rows.values)
-    cells = (targets[:, None] * n_variables + columns)[measured]
-    sums = np.bincount(cells, rows.values[measured], minlength=readings.size)
-    counts = np.bincount(cells, minlength=readings.size)
-    with np.errstate(invalid="ignore"):  # 0 / 0 is NaN.
-        np.divide(sums, counts, out=readings.reshape(-1), casting="same_kind")

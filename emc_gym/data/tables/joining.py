@@ -8,9 +8,8 @@ from emc_gym.data.errors import Option
 from emc_gym.data.matching import ABSENT, listing
 from emc_gym.data.tables.cutting import Segments
 from emc_gym.data.tables.labels import Labels
-from emc_gym.data.tables.parsing import ParsedRows
+from emc_gym.data.tables.rows import ParsedRows
 from emc_gym.data.tables.table import RawTable
-from emc_gym.data.tables.timeline import Timeline
 
 _IDS_SHOWN = 3
 
@@ -48,10 +47,9 @@ def labels_by_id(table: RawTable, labels: Labels, id_codes: np.ndarray, ids: Seq
     return Y
 
 
-def labels_by_window(Y: np.ndarray, rows: ParsedRows, timeline: Timeline, windows: Segments) -> np.ndarray:
-    """From `Y` for each of `rows`: yes if any of a window's rows says so, and unknown if none says anything."""
-    in_timeline_order = Y[np.searchsorted(rows.addresses, timeline.rows.addresses)]
-    return np.fmax.reduceat(in_timeline_order, windows.first_rows)
+def labels_by_window(Y: np.ndarray, windows: Segments) -> np.ndarray:
+    """From `Y` for each sorted row: yes if any of a window's rows says so, and unknown if none says anything."""
+    return np.fmax.reduceat(Y, windows.first_rows)
 
 
 def groups_by_id(table: RawTable, column: str, id_codes: np.ndarray, ids: Sequence[str]) -> np.ndarray:

@@ -1,92 +1,62 @@
 """The one parser of readings: from a table's cells to ids, times and numbers."""
 
 import string
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from emc_gym.data.errors import Option, OptionError
 from emc_gym.data.matching import ABSENT, key, listing
-from emc_gym.data.schema import Schema
-from emc_gym.data.tables.numbers import NumberReader
-from emc_gym.data.tables.sources import file_name
-from emc_gym.data.tables.table import Categories, Locator, RawTable
-from emc_gym.data.tables.times import TimeKind, TimeReader, step_has_unit, step_length
+from emc_gym.data.schema import ZERO, Schema
+from emc_gym.data.tables.cells import CellReader
+from emc_gym.data.tables.header import Layout
+from emc_gym.data.tables.rows import ParsedRows
+from emc_gym.data.tables.sources import file_names
+from emc_gym.data.tables.static import StaticTable, one_for_each, read_column
+from emc_gym.data.tables.table import Categories, RawTable
+from emc_gym.data.tables.times import TimeKind, step_length
 
-
-@dataclass(frozen=True)
-class ParsedRows:
-    """R rows of readings.
-
-    Attributes:
-        ids: The different ids. `id_codes [R]` says which one each row has.
-        values: `[R, M]`; or `[R, 1]` for events, with `variable_codes [R]` saying what each one measures.
-        addresses: `[R]`, which rise in the order of the source, and which `locator` puts into words.
-    """
-
-    ids: list[str]
-    id_codes: np.ndarray
-    times: np.ndarray
-    values: np.ndarray
-    variable_codes: np.ndarray | None
-    addresses: np.ndarray
-    locator: Locator
-
-    def __len__(self) -> int:
-        return len(self.id_codes)
-
-    def id_of(self, row: int | np.integer) -> str:
-        return self.ids[self.id_codes[row]]
-
-    def locate(self, row: int | np.integer) -> str:
-        """Where the user can find this row."""
-        return self.locator.describe(self.addresses[row])
-
-    def take(self, rows: np.ndarray) -> Self:
-        """A copy of the rows at these positions."""
-        taken = {name: array.take(rows, axis=0) for name, array in self._arrays().items()}
-        return replace(self, **taken)
-
-    def preceded_by(self, earlier: Sequence[Self]) -> Self:
-        """The `earlier` rows and then these. The ids are these rows' own."""
-        parts = [part._arrays() for part in (*earlier, self)]
-        joined: dict[str, Any] = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return replace(self, **joined)
-
-    def _arrays(self) -> dict[str, Any]:
-        return {name: array for name, array in vars(self).items() if isinstance(array, np.ndarray)}
+_MOST_UNKNOWN_EVENTS = 1000  # That are remembered, so that each is named only once.
 
 
 class EventColumns(NamedTuple):
     variable: str
-    value: str
+    value: str | None
 
 
-def header_names(schema: Schema) -> list[str]:
-    """The columns by which a header is known."""
+def layout_of(schema: Schema) -> Layout:
+    """How a table of readings is opened."""
     id_column = "id" if schema.id is None else schema.id
     names = [id_column, schema.time, schema.variable or "variable", schema.value or "value", *schema.variables]
-    return [name for name in names if name]
+    return Layout([name for name in names if name], schema.encoding, schema.time, columns=schema.columns)
 
 
 def event_columns(table: RawTable, schema: Schema) -> EventColumns | None:
-    """The variable and value columns, if the table is an event log."""
+    """The variable and value columns, if the table is an event log. It needs no values if its variable was named."""
     if not schema.variable and table.find(*schema.variables):
         return None
     variable = table.find(schema.variable, "variable", "parameter")
     value = table.find(schema.value, "value")
-    return EventColumns(variable, value) if variable and value else None
+    if variable and (value or (schema.variable and not schema.value)):
+        return EventColumns(variable, value)
+    return None
 
 
 def read_ids(table: RawTable, column: str | None) -> Categories:
     """The ids, with `s2` before `s10`. Without a column, they are the files' names."""
-    names, codes = table.required_categories(column, "an id") if column else _file_names(table)
+    names, codes = unsorted_ids(table, column)
     order = sorted(range(len(names)), key=lambda code: _natural_key(names[code]))
     ranks = np.argsort(order).astype(np.int32)
-    return Categories([names[code] for code in order], ranks[codes])
+    return Categories([names[code] for code in order], ranks.take(codes))
+
+
+def unsorted_ids(table: RawTable, column: str | None) -> Categories:
+    if column:
+        return table.required_categories(column, "an id")
+    names = file_names([sheet.source for sheet in table.sheets])
+    return Categories(names, np.repeat(np.arange(len(names)), [len(sheet) for sheet in table.sheets]))
 
 
 class Parser:
@@ -94,16 +64,33 @@ class Parser:
 
     Args:
         decimal, dates: What the user says of this source. The schema's only settle cells that it leaves in doubt.
+        joined: Tables with a row for each id. A static variable that none of them has is a column of the readings.
 
     Attributes:
         events: The names that an event log has had, by their `key`.
     """
 
-    def __init__(self, schema: Schema, decimal: str | None = None, dates: str | None = None) -> None:
+    def __init__(
+        self, schema: Schema, decimal: str | None = None, dates: str | None = None, joined: Sequence[RawTable] = ()
+    ) -> None:
         self.schema = schema
-        self.numbers = NumberReader(decimal, schema.decimal)
-        self.times = TimeReader(self.numbers, dates, schema.dates)
+        self.cells = CellReader(schema, decimal, dates)
+        self.numbers = self.cells.numbers
+        self.times = self.cells.times
         self.events: dict[str, str] = {}
+        self._named: set[str] = set()
+        self._variables = {key(name): position for position, name in enumerate(schema.variables)}
+        widths = [len(schema.features_of([name])) for name in schema.variables]
+        self._first_features = np.cumsum([0, *widths[:-1]], dtype=np.int32)
+        self._counted = [position for position, name in enumerate(schema.variables) if name in schema.counted]
+
+        by_id = [*schema.static_columns, *filter(None, [schema.origin_column])]
+        self.joined = [
+            StaticTable(table, schema, CellReader(schema, decimal, dates)) for table in joined if table.find(*by_id)
+        ]
+        self._table_of = {name: next((each for each in self.joined if each.has(name)), None) for name in by_id}
+        if schema.step is not None:
+            step_length(schema.step)  # It refuses what is no step at all.
 
     def check_columns(self, table: RawTable) -> None:
         """Name the columns that are missing."""
@@ -111,65 +98,130 @@ class Parser:
         if schema.id:
             table.require([schema.id], " Name yours with ", Option("id"), ".")
         table.require([schema.time], " Name yours with ", Option("time"), ".")
+        not_joined = [name for name, joined in self._table_of.items() if joined is None]
+        table.require(not_joined, " Give a table that has it for each id, with ", Option("static"), ".")
         if event_columns(table, schema):
             if schema.step is None:
                 problem = f"{table.source} is an event log, which needs a step to be trained with: "
                 raise OptionError(problem, Option("step", "1h"), ", say.")
             return
-        if schema.variable and schema.value and not table.find(*schema.variables):
+        if schema.variable and (schema.counts() or not table.find(*schema.variables)):
             options = (Option("variable"), " and ", Option("value"))
-            table.require([schema.variable, schema.value], " Name yours with ", *options, ".")
+            table.require([schema.variable, *filter(None, [schema.value])], " Name yours with ", *options, ".")
         table.require(schema.variables)
 
-    def parse(self, table: RawTable) -> ParsedRows:
-        """The rows of a table that has some. Events that measure none of the schema's variables are dropped."""
-        self.check_columns(table)
+    def id_column(self, table: RawTable) -> str | None:
+        return self.schema.id or table.find("id")
+
+    def parse(self, table: RawTable, ids: Categories) -> ParsedRows:
+        """The rows of a table that has some, whose columns have been checked and which has these `ids`."""
         schema = self.schema
         events = event_columns(table, schema)
-        ids, id_codes = read_ids(table, schema.id or table.find("id"))
         value_columns = [events.value] if events else schema.variables
-        self.numbers.learn_mark(table, [schema.time, *value_columns])
+        numeric = [name for name in value_columns if name and not self.cells.is_categorical(name)]
+        self.numbers.learn_mark(table, [schema.time, *numeric])
         times = self.times.read(table, schema.time)
         self._check_step(table)
 
+        feature_codes = None
         if events is None:
-            columns = [self.numbers.read(table, name, np.float32, schema.missing) for name in schema.variables]
-            return ParsedRows(ids, id_codes, times, np.column_stack(columns), None, table.addresses, table.locator)
-        variable_codes = self._variable_codes(table, events.variable)
-        unknown = variable_codes == ABSENT
-        values = self.numbers.read(table, events.value, np.float64, schema.missing, skip=unknown)
-        rows = ParsedRows(ids, id_codes, times, values[:, None], variable_codes, table.addresses, table.locator)
-        return rows.take(np.flatnonzero(~unknown)) if unknown.any() else rows
+            values = self.cells.values(table, schema.variables)
+        else:
+            values, feature_codes = self._read_events(table, events)
+        columns = [self._for_each_id(table, name, ids) for name in schema.static_columns]
+        static = np.hstack(columns) if columns else np.zeros((len(ids.texts), 0))
+        origins = self._for_each_id(table, schema.origin_column, ids)[:, 0] if schema.origin_column else None
+        positions = np.arange(len(times))
+        return ParsedRows(ids.texts, ids.codes, times, values, feature_codes, positions, table.locator, static, origins)
 
-    def _variable_codes(self, table: RawTable, column: str) -> np.ndarray:
-        """The position of each event's variable among the schema's, or `ABSENT`."""
-        names, codes = table.required_categories(column, "a variable's name")
-        self.events |= {key(name): name for name in sorted(names)}
-        positions = {key(name): position for position, name in enumerate(self.schema.variables)}
-        return np.array([positions.get(key(name), ABSENT) for name in names], np.int32)[codes]
+    def expect(self, event: str) -> None:
+        """It is no variable, but needs no note."""
+        self._named.add(key(event))
+
+    def state(self) -> dict[str, Any]:
+        """What the rows so far have shown, as values that JSON can hold."""
+        return {
+            "mark": self.numbers.mark,
+            "separates_thousands": self.numbers.separates_thousands,
+            "kind": self.times.kind,
+            "order": self.times.order,
+            "events": self.events,
+            "named": sorted(self._named),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go on from a `state`. What the user says of the source still holds."""
+        self.numbers.mark = self.numbers.mark or state["mark"]
+        self.numbers.separates_thousands |= state["separates_thousands"]
+        self.times.kind = state["kind"] and TimeKind(state["kind"])
+        self.times.order = self.times.order or state["order"]
+        self.events = state["events"]
+        self._named.update(state["named"])
+
+    def new_notes(self) -> list[str]:
+        """What has turned up since the last call that the schema does not know, lest a misspelt name go unseen."""
+        notes = []
+        ignored = [
+            name for each, name in self.events.items() if each not in self._variables and each not in self._named
+        ]
+        if ignored:
+            notes.append(f"ignoring {listing(ignored)}, which the model does not know.")
+            self._named.update(map(key, ignored))
+        for cells in (self.cells, *(table.cells for table in self.joined)):
+            for name, values in cells.unseen.items():
+                if key(name) not in self._named:
+                    notes.append(f"{name!r} has values that training never saw, such as {listing(values)}.")
+                    self._named.add(key(name))
+        return notes
+
+    def last_notes(self) -> list[str]:
+        """What an event log that has ended never measured. Events that are only counted need not occur."""
+        schema = self.schema
+        absent = [name for name in schema.variables if key(name) not in self.events and name not in schema.counted]
+        return [f"no event measures {listing(absent)}."] if self.events and absent else []
+
+    def _read_events(self, table: RawTable, columns: EventColumns) -> tuple[np.ndarray, np.ndarray]:
+        """Each event's value `[R, 1]` and feature. One without a value, or with a category for it, counts 1."""
+        names, codes = table.required_categories(columns.variable, "a variable's name")
+        positions = np.array([self._variables.get(key(name), ABSENT) for name in names])
+        for name, position in sorted(zip(names, positions, strict=True)):
+            if position != ABSENT or len(self.events) < _MOST_UNKNOWN_EVENTS:
+                self.events[key(name)] = name
+        feature_codes = np.where(positions == ABSENT, ABSENT, self._first_features[positions]).take(codes)
+        if columns.value is None:
+            return np.ones((len(codes), 1)), feature_codes
+
+        worded = [each for each in set(positions) - {ABSENT} if self.cells.is_categorical(self.schema.variables[each])]
+        is_count = np.isin(positions, [*self._counted, *worded])
+        no_number = is_count | (positions == ABSENT)
+        skip = no_number[codes] if no_number.any() else None
+        values = self.numbers.read(table, [columns.value], self.schema.missing, skip)
+        if is_count.any():
+            values = np.where(is_count[codes, None], 1.0, values)
+        for position in worded:
+            is_own = (positions == position)[codes]
+            texts, text_codes = Categories.of(table.column(columns.value).filter(pa.array(is_own)))
+            offsets = self.cells.positions(self.schema.variables[position], texts)[text_codes]
+            feature_codes[is_own] += np.maximum(offsets, 0)
+            values[is_own, 0] = offsets >= 0  # A blank or an unseen value counts for none of the known ones.
+        return values, feature_codes
+
+    def _for_each_id(self, table: RawTable, name: str, ids: Categories) -> np.ndarray:
+        """`[ids, features]` of a static variable, or `[ids, 1]` of origins."""
+        joined = self._table_of[name]
+        if joined is None:
+            return one_for_each(table, name, read_column(self.cells, table, name, self.schema), ids.codes, ids.texts)
+        kind = joined.cells.times.kind
+        if name == self.schema.origin_column and kind is not self.times.kind:
+            raise ValueError(f"{joined.source}: {name!r} holds {kind}s, but the times are {self.times.kind}s.")
+        return joined.values(name, joined.codes(ids.texts))
 
     def _check_step(self, table: RawTable) -> None:
-        """The step must be of the same kind as the times."""
-        step = self.schema.step
-        if step is None:
-            return
-        step_length(step)  # It refuses what is no step at all.
-        mismatch = f"{table.source}: the times are {self.times.kind}s, but the step is {step}. They need one"
-        if self.times.kind is TimeKind.NUMBER and step_has_unit(step):
-            raise ValueError(f"{mismatch} in their unit (3600 for an hour of seconds).")
-        if self.times.kind is not TimeKind.NUMBER and not step_has_unit(step):
-            raise ValueError(f"{mismatch} with a unit, such as 1h.")
-        if self.schema.origin == "zero" and self.times.are_dates:
+        if self.schema.step is not None:
+            self.times.check_unit(table.source, "step", self.schema.step)
+        if self.schema.origin == ZERO and self.times.are_dates:
             problem = f"{table.source}: the times are dates, but steps count from a time of 0 ("
-            raise OptionError(problem, Option("origin", "zero"), ").")
-
-
-def _file_names(table: RawTable) -> Categories:
-    names = [file_name(sheet.source) for sheet in table.sheets]
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise ValueError(f"Files without an id column go by their names, and several are {listing(repeated)}.")
-    return Categories(names, np.repeat(np.arange(len(names)), [len(sheet) for sheet in table.sheets]))
+            raise OptionError(problem, Option("origin", ZERO), ").")
 
 
 def _natural_key(text: str) -> tuple[str, int, str, int]:

@@ -1,120 +1,174 @@
 """Files of each format, folders of them and DataFrames, as tables."""
 
 import gzip
+import io
 import os
-import warnings
+import re
 import zlib
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyarrow import parquet
 
 from emc_gym.data.frames import as_pandas
-from emc_gym.data.matching import key, listing
-from emc_gym.data.tables.header import Header, find_header
-from emc_gym.data.tables.table import RawTable, Sheet, text_columns
-from emc_gym.data.tables.text import read_file
+from emc_gym.data.matching import listing
+from emc_gym.data.tables.archives import is_archive, read_archive
+from emc_gym.data.tables.header import Layout, looks_like_data
+from emc_gym.data.tables.table import RawTable, Sheet
+from emc_gym.data.tables.text import csv_reader, lines_of, not_decodable, read_header, read_text
+from emc_gym.files import check_expansion, expansion_limit
 
-_TABLES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".xlsx")
-_OTHER_FORMATS = {".xls", ".ods", ".numbers", ".json", ".zip", ".tar", ".tgz", ".npy", ".npz"}
-_HIDDEN = (".", "~$")  # Excel's lock files begin with ~$.
+_WORKBOOKS = (".xlsx", ".xlsm")
+_PARQUET = (".parquet", ".pq")
+_TABLES = (".csv", ".tsv", ".psv", ".gz", ".ts", *_PARQUET, *_WORKBOOKS)
+_OTHER_FORMATS = {".xls", ".ods", ".numbers", ".json", ".zip", ".tar", ".tgz", ".npy", ".npz", ".emc"}
+_HIDDEN = (".", "~$", "__MACOSX")  # Excel's lock files begin with ~$.
+_NEVER_DATA = re.compile(r"(readme|licen[cs]e)\b.*", re.IGNORECASE)
+_ROWS_TRIED = 8
+_BYTES_IN_A_VALUE = 8
+_GREATEST_GZIP_RATIO = 1032
 
 
-def open_table(source: Any, wanted: Sequence[str], unwanted: str | None = None, skip: Any = None) -> RawTable:
-    """A DataFrame of any library, a file, a folder or a list of files, less the file `skip`.
-
-    The header, and a workbook's sheet, are those with the `wanted` columns and, given a choice, not the `unwanted`.
-    """
+def open_table(source: Any, layout: Layout, skip: Sequence[Any] = ()) -> RawTable:
+    """A DataFrame of any library, a file, a folder or a list of files, less the files in `skip`."""
     source = as_pandas(source)
     if isinstance(source, pd.Series):
         source = source.to_frame("label" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
-        return RawTable([_frame_sheet("the DataFrame", source, first_row=0)])
-    return RawTable(_file_sheet(file, wanted, unwanted) for file in _files(source, skip))
+        return RawTable([_frame_sheet("the DataFrame", source, first_row=0).without_blank_rows()])
+
+    files, others = _files(source, layout, skip)
+    left_out = [f"{listing(others)} (not a table)"] if others else []
+    sheets = [_file_sheet(file, layout).without_blank_rows() for file in files]
+    unit_rows = [sheet.count_unit_rows(layout.time) if layout.time else 0 for sheet in sheets]
+    if any(unit_rows):
+        left_out.append(f"{sum(unit_rows):,} rows (units)")
+    return RawTable(
+        (sheet[count:] if count else sheet for sheet, count in zip(sheets, unit_rows, strict=True)), left_out
+    )
 
 
-def file_name(source: str) -> str:
-    """Without its folder and format."""
-    path = Path(source)
-    if path.suffix.lower() == ".gz":
-        path = path.with_suffix("")
-    return path.stem
+def is_plain_text(path: Path) -> bool:
+    """By its name, can it be read a row at a time?"""
+    return not path.is_dir() and path.suffix.lower() not in (".gz", ".ts", *_PARQUET, *_WORKBOOKS, *_OTHER_FORMATS)
 
 
-def _files(source: Any, skip: Any) -> list[Path]:
+def file_names(sources: Sequence[str]) -> list[str]:
+    """Without their format; and without their folders, unless those are needed to tell them apart."""
+    paths = [Path(os.path.abspath(re.sub(r"(?i)\.gz$", "", source))).with_suffix("") for source in sources]
+    names = [path.name for path in paths]
+    if len(set(names)) < len(names):
+        shared = os.path.commonpath([path.parent for path in paths])
+        names = [path.relative_to(shared).as_posix() for path in paths]
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"Files without an id column go by their names, and several are {listing(repeated)}.")
+    return names
+
+
+def _files(source: Any, layout: Layout, skip: Sequence[Any]) -> tuple[list[Path], list[Path]]:
+    """The tables, and the other files in their folders."""
     paths = []
     for item in source if isinstance(source, list | tuple) else [source]:
         if not isinstance(item, str | os.PathLike):
             raise ValueError(f"Expected one table with named columns, or paths of files; got {type(item).__name__}.")
         paths.append(Path(item).expanduser())
-    files = []
+    skipped = {Path(path).expanduser().resolve() for path in skip if isinstance(path, str | os.PathLike)}
+    if len(paths) == 1 and not paths[0].is_dir():  # One workbook may hold the readings and the labels.
+        return paths, []
+
+    tables = []
+    others = []
     for path in paths:
-        files += _tables_in(path) if path.is_dir() else [path]
-    if len(files) > 1 and isinstance(skip, str | os.PathLike):
-        skipped = Path(skip).expanduser().resolve()
-        files = [file for file in files if file.resolve() != skipped]
-    if not files:
-        raise ValueError(f"There is no table ({', '.join(_TABLES)}) in {listing(paths)}.")
+        for file in _files_in(path, skipped) if path.is_dir() else [path]:
+            if file.resolve() in skipped:
+                continue
+            if file is path or _holds_table(file, layout):
+                tables.append(file)
+            else:
+                others.append(file)
+    if not tables and others:
+        _file_sheet(others[0], layout)  # It says best what is wrong.
+    if not tables:
+        raise ValueError(f"There is no table in {listing(paths)}.")
+    return tables, others
+
+
+def _files_in(folder: Path, skipped: set[Path]) -> list[Path]:
+    """At any depth."""
+    files = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(_HIDDEN) or _NEVER_DATA.fullmatch(path.name):
+            continue
+        if path.is_file():
+            files.append(path)
+        elif path.is_dir() and path.resolve() not in skipped:
+            files += _files_in(path, skipped | {folder.resolve()})  # A link may lead back up.
     return files
 
 
-def _tables_in(folder: Path) -> list[Path]:
-    visible = (file for file in folder.iterdir() if not file.name.startswith(_HIDDEN))
-    return sorted(file for file in visible if file.suffix.lower() in _TABLES)
+def _holds_table(path: Path, layout: Layout) -> bool:
+    """Where the suffix does not tell, as `.txt` and `.dat` do not, a table has a header and rows of data under it."""
+    suffix = path.suffix.lower()
+    if suffix in _TABLES or suffix in _OTHER_FORMATS:
+        return suffix in _TABLES
+    # Faulty bytes are reported when the table is read.
+    with path.open(encoding=layout.encoding, errors="replace") as file:
+        try:
+            header, lines = read_header(str(path), ([line] for line in lines_of(file)), layout)
+            top_lines = list(islice(chain(lines, lines_of(file)), _ROWS_TRIED))
+        except ValueError:
+            return False
+    if not header.matches or len(header.names) < 2:
+        return False
+    rows = (next(csv_reader([line], header.separator), []) for line in top_lines)
+    return (header.matches > 1 and not layout.columns) or layout.time is None or any(map(looks_like_data, rows))
 
 
-def _file_sheet(path: Path, wanted: Sequence[str], unwanted: str | None) -> Sheet:
+def _file_sheet(path: Path, layout: Layout) -> Sheet:
     if not path.exists():
         raise FileNotFoundError(f"There is no file {path}.")
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS or path.name.lower().endswith(".tar.gz"):
         raise ValueError(f"{path} is not read as a table. Unpack it, or save it as CSV, .xlsx or Parquet.")
-    if suffix in (".xlsx", ".xlsm"):
-        return _workbook_sheet(path, wanted, unwanted)
+    if suffix in _WORKBOOKS:
+        from emc_gym.data.tables.workbooks import read_workbook  # openpyxl is slow to import.
+
+        return read_workbook(path, layout)
     try:
-        if suffix in (".parquet", ".pq"):
-            return _frame_sheet(str(path), pd.read_parquet(path), first_row=1)
-        with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
-            return read_file(str(path), file, wanted)
+        if suffix in _PARQUET:
+            return _parquet_sheet(path)
+        with _open_text(path, layout.encoding) as file:
+            if not layout.columns and is_archive(path, file):
+                return read_archive(path, file)
+            return read_text(str(path), file, layout)
+    except UnicodeError:
+        raise not_decodable(str(path), layout.encoding) from None
     except (pa.ArrowException, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise ValueError(f"{path} is not a {suffix} file, or is damaged ({error}).") from None
 
 
-def _workbook_sheet(path: Path, wanted: Sequence[str], unwanted: str | None) -> Sheet:
-    """The one sheet that fits best."""
-
-    def fit(header: Header) -> tuple[int, bool, bool]:
-        has_unwanted = unwanted is not None and key(unwanted) in map(key, header.names)
-        return header.matches, any(header.names), not has_unwanted
-
-    sheets = _read_workbook(path)
-    headers = {title: find_header(({"": row} for row in rows), wanted) for title, rows in sheets.items()}
-    best_fit = max(map(fit, headers.values()))
-    titles = [title for title, header in headers.items() if fit(header) == best_fit]
-    header = headers[titles[0]]
-    header.check(str(path), wanted)
-    if len(titles) > 1:
-        raise ValueError(f"{path}: the sheets {listing(titles)} all fit. Save each as a file of its own.")
-    body = sheets[titles[0]][header.row :]
-    return Sheet(str(path), header.names, text_columns(body, len(header.names)), header.row + 1 + np.arange(len(body)))
+def _open_text(path: Path, encoding: str) -> TextIO:
+    if path.suffix.lower() != ".gz":
+        return path.open(encoding=encoding)
+    limit = expansion_limit(path)
+    if _GREATEST_GZIP_RATIO * path.stat().st_size > limit:
+        with gzip.open(path) as file:  # Seeking measures it without keeping any of it.
+            check_expansion(path, file.seek(limit + 1))
+    return io.TextIOWrapper(gzip.open(path), encoding)
 
 
-def _read_workbook(path: Path) -> dict[str, list[list[str]]]:
-    """Each sheet's rows of text, by its title."""
-    with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):  # They are about styles.
-        try:
-            book = pd.read_excel(stream, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-        except Exception as error:  # Damage can surface as any error of zipfile's, XML's or openpyxl's.
-            raise ValueError(f"{path} is not an .xlsx file, or is damaged ({error}).") from None
-    return {title: grid.map(_workbook_text).to_numpy().tolist() for title, grid in book.items()}
-
-
-def _workbook_text(cell: Any) -> str:
-    """pandas gives NaN for an error such as #DIV/0!, which must not pass for a blank."""
-    return "#ERROR" if pd.isna(cell) else str(cell)
+def _parquet_sheet(path: Path) -> Sheet:
+    metadata = parquet.read_metadata(path)
+    stored = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+    check_expansion(path, max(stored, metadata.num_rows * metadata.num_columns * _BYTES_IN_A_VALUE))
+    return _frame_sheet(str(path), pd.read_parquet(path), first_row=1)
 
 
 def _frame_sheet(source: str, frame: pd.DataFrame, first_row: int) -> Sheet:
@@ -131,7 +185,7 @@ def _cells(values: pd.Series | pd.Index) -> pa.ChunkedArray:
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
     if values.dtype.kind in "iufbmM":
-        cells = pa.array(values, from_pandas=True)
+        cells = pa.array(values if values.dtype.kind in "mM" else values.values, from_pandas=True)
     elif pd.api.types.infer_dtype(values) == "string":
         cells = pa.array(values, pa.large_string(), from_pandas=True)
     else:

@@ -1,9 +1,11 @@
 """Cells under named columns, each of which can say where in the user's files it stands."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -13,12 +15,15 @@ import pyarrow.compute as pc
 from emc_gym.data.errors import MessagePart, OptionError
 from emc_gym.data.matching import key, listing
 
-_SAMPLED_ROWS = 50_000
 _CHARACTERS_SHOWN = 60
+_MOST_UNIT_ROWS = 3
+_PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+_TEXT_TYPES = (pa.string(), pa.large_string())
+_BLANK = pa.scalar("")
 
 
 def is_text(cells: pa.ChunkedArray) -> bool:
-    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+    return cells.type in _TEXT_TYPES
 
 
 def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -26,12 +31,29 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_floating(cells.type):
         with suppress(pa.ArrowInvalid):  # Arrow would write an id that was stored as a float with an exponent.
             cells = cells.cast(pa.int64())
-    return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
+    if pa.types.is_timestamp(cells.type) and cells.type.tz:
+        # Arrow would look the zone up in a database, which Windows lacks.
+        in_utc = cells.cast(pa.timestamp(cells.type.unit)).cast(pa.string())
+        cells = pc.binary_join_element_wise(in_utc, "Z", "")
+    texts = pc.utf8_trim_whitespace(cells if cells.type == pa.string() else cells.cast(pa.string()))
+    return pc.coalesce(texts, _BLANK) if texts.null_count else texts
+
+
+def end_to_end(parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """As text, if the parts differ in type. Nothing else is copied."""
+    if len(parts) == 1:
+        return parts[0]
+    if len({part.type for part in parts}) > 1:
+        parts = [as_text(part) for part in parts]
+    return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
 
 
 def text_columns(rows: Sequence[Sequence[str]], width: int) -> list[pa.ChunkedArray]:
     """The columns of rows of text, with null for an empty cell."""
-    return [pa.chunked_array([[row[position] or None for row in rows]], pa.string()) for position in range(width)]
+    # One call for all the columns, since a lone row would otherwise pay for one in each.
+    by_column = [cell or None for cell in chain.from_iterable(zip(*rows, strict=True))]
+    cells = pa.chunked_array([pa.array(by_column, pa.string())])
+    return [cells.slice(position * len(rows), len(rows)) for position in range(width)]
 
 
 class Categories(NamedTuple):
@@ -39,6 +61,18 @@ class Categories(NamedTuple):
 
     texts: list[str]
     codes: np.ndarray
+
+    @classmethod
+    def of(cls, cells: pa.ChunkedArray) -> Self:
+        if not len(cells):
+            return cls([], np.zeros(0, np.int32))
+        chunks = cells.dictionary_encode("encode").chunks
+        codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+        # Cells that differ only in the spaces around them become one text.
+        texts = as_text(chunks[-1].dictionary).dictionary_encode()
+        if len(texts.dictionary) < len(texts):
+            codes = texts.indices.to_numpy()[codes]
+        return cls(texts.dictionary.to_pylist(), codes)
 
 
 @dataclass(frozen=True)
@@ -59,12 +93,17 @@ class Sheet:
 
     def find(self, name: str) -> int | None:
         """The column's position. Case counts only where it tells two columns apart."""
-        found = [position for position, other in enumerate(self.names) if other == name]
-        if not found:
-            found = self._positions_by_key.get(key(name), [])
+        by_name, by_key = self._positions
+        found = by_name.get(name) or by_key.get(key(name), [])
         if len(found) > 1:
             raise ValueError(f"{self.source}: {len(found)} columns are named {name!r}. Rename all but one.")
         return found[0] if found else None
+
+    def without(self, unwanted: np.ndarray) -> Self:
+        """Without the rows that this mask marks."""
+        kept = pa.array(~unwanted)
+        columns = [cells.filter(kept) for cells in self.columns]
+        return replace(self, columns=columns, row_numbers=self.row_numbers[~unwanted])
 
     def without_blank_rows(self) -> Self:
         blank = np.ones(len(self), bool)
@@ -73,55 +112,86 @@ class Sheet:
             blank &= blank_cells.to_numpy()
             if not blank.any():
                 return self
-        kept = pa.array(~blank)
-        columns = [cells.filter(kept) for cells in self.columns]
-        return replace(self, columns=columns, row_numbers=self.row_numbers[~blank])
+        return self.without(blank)
+
+    def count_unit_rows(self, time: str) -> int:
+        """Rows of units stand under the header. They have no digit for a time, and no number."""
+        position = self.find(time)
+        if position is None or not is_text(self.columns[position]):
+            return 0
+        for row in range(min(len(self), _MOST_UNIT_ROWS)):
+            if re.search(r"\d", self.columns[position][row].as_py() or ""):
+                return row
+            if any(_PLAIN_NUMBER.fullmatch(str(cells[row].as_py()).strip()) for cells in self.columns):
+                return row
+        return min(len(self), _MOST_UNIT_ROWS)
 
     @cached_property
-    def _positions_by_key(self) -> dict[str, list[int]]:
-        positions: dict[str, list[int]] = {}
-        for position, name in enumerate(self.names):
-            positions.setdefault(key(name), []).append(position)
-        return positions
+    def _positions(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+        return _positions(tuple(self.names))
+
+
+@lru_cache(maxsize=16)  # Every batch of a pipe has the same header.
+def _positions(names: tuple[str, ...]) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+    """Where the columns stand, by their names and by the `key`s of those."""
+    by_name: dict[str, list[int]] = {}
+    by_key: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        by_name.setdefault(name, []).append(position)
+        by_key.setdefault(key(name), []).append(position)
+    return by_name, by_key
 
 
 class Locator:
-    """Puts a row's address into words. It holds no cells, so it can outlive its table.
-
-    An address is a row's number plus its sheet's offset, so addresses rise through all the sheets of a table.
-    """
+    """Says where a table's rows stand in the user's files. It holds no cells, so it can outlive its table."""
 
     def __init__(self, sheets: Sequence[Sheet]) -> None:
         self._sources = [sheet.source for sheet in sheets]
-        spans = [sheet.row_numbers.max(initial=0) + 1 for sheet in sheets[:-1]]
-        self.offsets = np.cumsum([0, *spans])
+        self._row_numbers = [sheet.row_numbers for sheet in sheets]
 
-    def describe(self, address: int) -> str:
-        sheet = self.offsets.searchsorted(address, "right") - 1
-        return f"{self._sources[sheet]}, row {address - self.offsets[sheet]}"
+    def sheet_of(self, rows: np.ndarray | int) -> np.ndarray:
+        return np.searchsorted(self._first_rows, rows, "right") - 1
+
+    def describe(self, row: int) -> str:
+        sheet = int(self.sheet_of(row))
+        return f"{self._sources[sheet]}, row {self._row_numbers[sheet][row - self._first_rows[sheet]]}"
+
+    @cached_property
+    def _first_rows(self) -> np.ndarray:
+        return np.cumsum([0, *map(len, self._row_numbers[:-1])])
+
+
+class Refusal(NamedTuple):
+    """The cells of a column that the mask `bad` marks, and what is wrong with them."""
+
+    column: str
+    bad: np.ndarray
+    problem: tuple[MessagePart, ...]
 
 
 class RawTable:
-    """Sheets end to end, with their columns matched by name and their cells not yet parsed."""
+    """Sheets end to end, with their columns matched by name and their cells not yet parsed.
 
-    def __init__(self, sheets: Iterable[Sheet]) -> None:
-        self.sheets = [sheet.without_blank_rows() for sheet in sheets]
+    Attributes:
+        left_out: The files and rows that were passed over on the way here, each with its reason.
+        refusal: What `refuse` was called for, if it was. A live reader goes on without those rows.
+    """
+
+    def __init__(self, sheets: Iterable[Sheet], left_out: Iterable[str] = ()) -> None:
+        self.sheets = list(sheets)
+        self.left_out = list(left_out)
+        self.refusal: Refusal | None = None
         self.source = self.sheets[0].source
         self.locator = Locator(self.sheets)
         self.names = list(self.sheets[0].names)
         for sheet in self.sheets[1:]:
-            known = set(map(key, self.names))
-            self.names += [name for name in sheet.names if key(name) not in known]
+            if sheet.names != self.names:
+                known = set(map(key, self.names))
+                self.names += [name for name in sheet.names if key(name) not in known]
         self._categories: dict[str, Categories] = {}
 
     def __len__(self) -> int:
         return sum(map(len, self.sheets))
-
-    @cached_property
-    def addresses(self) -> np.ndarray:
-        """A rising number for each row, which `locator` puts into words."""
-        offsets = self.locator.offsets
-        return np.concatenate([sheet.row_numbers + offset for sheet, offset in zip(self.sheets, offsets, strict=True)])
 
     def find(self, *names: str | None) -> str | None:
         """The first of `names` that the table has, as the table spells it."""
@@ -153,22 +223,11 @@ class RawTable:
                 self.require([name])
             else:
                 parts.append(sheet.columns[position])
-        if len({part.type for part in parts}) > 1:
-            parts = [part.cast(pa.string()) for part in parts]
-        return pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
-
-    def sample(self, name: str, size: int) -> pa.ChunkedArray:
-        """The text of some cells from the top of a column, none of them empty."""
-        return as_text(self.column(name)[:_SAMPLED_ROWS].drop_null()[:size])
+        return end_to_end(parts)
 
     def categories(self, name: str) -> Categories:
         if name not in self._categories:
-            cells = self.column(name)
-            different = pc.unique(cells)
-            # Cells that differ only in the spaces around them become one text.
-            texts = as_text(different).dictionary_encode()
-            codes = texts.indices.to_numpy()[pc.index_in(cells, different).to_numpy()]
-            self._categories[name] = Categories(texts.dictionary.to_pylist(), codes)
+            self._categories[name] = Categories.of(self.column(name))
         return self._categories[name]
 
     def required_categories(self, name: str, what: str) -> Categories:
@@ -180,7 +239,13 @@ class RawTable:
 
     def refuse(self, name: str, bad: np.ndarray, *problem: MessagePart) -> NoReturn:
         """Report the first cell of a column that the mask `bad` marks."""
-        row = int(bad.argmax())
-        text = as_text(self.column(name).slice(row, 1))[0].as_py()
-        cell = repr(text[:_CHARACTERS_SHOWN]) if text else "a blank cell"
-        raise OptionError(f"{self.locator.describe(self.addresses[row])}, column {name!r}: {cell} ", *problem)
+        self.refusal = Refusal(name, bad, problem)
+        raise next(self.errors(self.refusal))
+
+    def errors(self, refusal: Refusal) -> Iterator[OptionError]:
+        """One for each bad cell."""
+        cells = self.column(refusal.column)
+        for row in np.flatnonzero(refusal.bad):
+            text = as_text(cells.slice(row, 1))[0].as_py()
+            cell = repr(text[:_CHARACTERS_SHOWN]) if text else "a blank cell"
+            yield OptionError(f"{self.locator.describe(row)}, column {refusal.column!r}: {cell} ", *refusal.problem)

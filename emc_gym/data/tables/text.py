@@ -1,193 +1,135 @@
 """Delimited text, split into cells.
 
-Python's `csv` reads pipes and untidy files, since it can stop after any row and say which one is at fault.
-Arrow reads a tidy file to the same cells, many times as fast. Neither guesses types, so `007` stays as typed.
+Arrow splits a tidy file. Python's `csv` gives the same cells more slowly, but forgives more and can say which row is at
+fault. Neither guesses types, so `007` stays as typed.
 """
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
-from emc_gym.data.tables.header import Header, find_header
-from emc_gym.data.tables.table import Sheet, text_columns
+from emc_gym.data.errors import Option, OptionError
+from emc_gym.data.tables.header import SPACE, Header, Layout, Splits, find_header
+from emc_gym.data.tables.table import Sheet, end_to_end, text_columns
 
-_SEPARATORS = ",;\t|"
-_LINE_ENDS = (b"\n", b"\r")
-_LONGEST_ROW = 4 << 20  # Bytes.
-_READ_SIZE = 256 << 10
-
-
-def read_file(source: str, file: io.BufferedIOBase, wanted: Sequence[str]) -> Sheet:
-    """All the rows below the header, which is the row that names the `wanted` columns."""
-    with _explained(source):
-        lines = _Lines(file)
-        header = _read_header(source, lines, wanted)
-        body = lines.rest()
-        cells = _split_tidy(body, header)
-        if cells is None:
-            cells = pa.concat_tables(_split_as_they_arrive(source, _Lines(io.BytesIO(body)), header))
-    return _sheet(source, header, cells, header.row + 1)
+LONGEST_ROW = 4 << 20  # Bytes.
+UNCLOSED = f"a quote is never closed, or the row is longer than {LONGEST_ROW:,} bytes."
+_SEPARATORS = ("\t", ";", "|", ",", SPACE)  # Those that are the least likely to stand inside a cell come first.
+_BYTE_ORDER_MARK = "\ufeff"
+_ROWS_AT_ONCE = 20_000
 
 
-def read_pipe(source: str, pipe: io.BufferedIOBase, wanted: Sequence[str]) -> Iterator[Sheet]:
-    """Whatever rows have arrived, each time that any have. Those above a faulty row come before its report."""
-    with _explained(source):
-        lines = _Lines(pipe)
-        header = _read_header(source, lines, wanted)
-        first_row = header.row + 1
-        for cells in _split_as_they_arrive(source, lines, header):
-            yield _sheet(source, header, cells, first_row)
-            first_row += len(cells)
+def read_text(source: str, file: TextIO, layout: Layout) -> Sheet:
+    """All the rows below the header."""
+    header, lines = read_header(source, ([line] for line in lines_of(file)), layout)
+    header.check(source, layout.wanted)
+    body = "".join([*lines, file.read()]).encode()
+    columns = _split_tidy(body, header) or _split_untidy(source, body, header)
+    first_row = header.row + 1
+    return Sheet(source, header.names, columns, np.arange(first_row, first_row + len(columns[0])), header.separator)
 
 
-class _Lines:
-    """A stream's lines, without ever waiting for one while others are ready.
-
-    Attributes:
-        ready: The whole lines that have arrived. Whoever uses one removes it.
-    """
-
-    def __init__(self, stream: io.BufferedIOBase) -> None:
-        self.ready: list[bytes] = []
-        self._stream = stream
-        self._unfinished = b""
-        self._after_return = False
-        self._ended = False
-
-    def wait(self) -> bool:
-        """Take in whatever arrives next. False if the stream had already ended."""
-        if self._ended:
-            return False
-        arrived = self._stream.read1(_READ_SIZE)
-        self._ended = not arrived
-        lines = (self._unfinished + self._after_split_crlf(arrived)).splitlines(keepends=True)
-        self._after_return = arrived.endswith(b"\r")
-        self._unfinished = b""
-        if lines and not lines[-1].endswith(_LINE_ENDS) and not self._ended:
-            self._unfinished = lines.pop()
-        if len(self._unfinished) > _LONGEST_ROW:
-            raise csv.Error(f"a row is longer than {_LONGEST_ROW:,} bytes")
-        self.ready += lines
-        return True
-
-    def rest(self) -> bytes:
-        """Everything that has not been used, to the end of the stream."""
-        unread = self._after_split_crlf(self._stream.read())
-        return b"".join([*self.ready, self._unfinished, unread])
-
-    def _after_split_crlf(self, arrived: bytes) -> bytes:
-        """A CRLF may come in two parts. The LF then belongs to the line before, and is no line of its own."""
-        if not (self._after_return and arrived.startswith(b"\n")):
-            return arrived
-        if self.ready:
-            self.ready[-1] += b"\n"
-        return arrived[1:]
+def lines_of(file: TextIO) -> Iterator[str]:
+    """Never more than the longest row at once, since the file may be no text at all."""
+    return iter(lambda: file.readline(LONGEST_ROW), "")
 
 
-@contextmanager
-def _explained(source: str) -> Iterator[None]:
+def read_header(source: str, arrivals: Iterator[list[str]], layout: Layout) -> tuple[Header, list[str]]:
+    """The likeliest header among lines that come in batches, and those lines below it that had to be taken."""
+    taken: list[str] = []
+
+    def top_rows() -> Iterator[Splits]:
+        for lines in arrivals:
+            if lines and not taken:
+                lines[0] = lines[0].removeprefix(_BYTE_ORDER_MARK)
+            taken.extend(lines)
+            for line in lines:
+                yield {separator: next(csv_reader([line], separator), []) for separator in _SEPARATORS}
+
     try:
-        yield
-    except UnicodeDecodeError:
-        raise ValueError(f"{source} is not UTF-8 text. Save it as 'CSV UTF-8', .xlsx or Parquet.") from None
-    except csv.Error as error:
-        raise ValueError(f"{source} is not a table ({error}).") from None
+        header = find_header(top_rows(), layout)
+    except csv.Error:
+        raise ValueError(f"{source} is not a table: {UNCLOSED}") from None
+    return header, taken[header.row :]
 
 
-def _sheet(source: str, header: Header, cells: pa.Table, first_row: int) -> Sheet:
-    return Sheet(source, header.names, cells.columns, np.arange(first_row, first_row + len(cells)), header.separator)
+def not_decodable(source: str, encoding: str) -> OptionError:
+    examples = (Option("encoding", "cp1252"), " or ", Option("encoding", "utf-16"))
+    return OptionError(f"{source} is not {encoding.upper()} text. Name its encoding, such as ", *examples, ".")
 
 
-def _read_header(source: str, lines: _Lines, wanted: Sequence[str]) -> Header:
-    """Find the header, and use up the lines down to it."""
-
-    def top_rows() -> Iterator[dict[str, list[str]]]:
-        seen = 0
-        while lines.wait():
-            for line in lines.ready[seen:]:
-                text = line.decode("utf-8-sig")
-                yield {separator: next(_csv_reader([text], separator), []) for separator in _SEPARATORS}
-            seen = len(lines.ready)
-
-    header = find_header(top_rows(), wanted)
-    header.check(source, wanted)
-    del lines.ready[: header.row]
-    return header
+def csv_reader(lines: Iterable[str], separator: str) -> Any:
+    if csv.field_size_limit() < LONGEST_ROW:  # The module has one limit for all readers, so it is only ever raised.
+        csv.field_size_limit(LONGEST_ROW)
+    if separator == SPACE:
+        lines = (line.replace("\t", SPACE).strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _split_tidy(body: bytes, header: Header) -> pa.Table | None:
-    """The cells by Arrow; or None if the text has a fault, or anything that Arrow would read otherwise than `csv`."""
-    if b'"' in body and f'{header.separator} "'.encode() in body:  # Arrow would keep a quote after a space as text.
+def fitted(cells: list[str], header: Header) -> list[str]:
+    """As many cells as the header has. Lines of spaces, and separators at the end of a row or header, are harmless."""
+    width = len(header.names)
+    if len(cells) == width:
+        return cells
+    named = max(position for position, name in enumerate(header.names, 1) if name)
+    misplaced = cells if len(cells) < named else cells[width:]
+    if any(map(str.strip, misplaced)):
+        raise ValueError(f"the header has {named} cells, but this row has {len(cells)}.")
+    return (cells + [""] * width)[:width]
+
+
+def _split_tidy(body: bytes, header: Header) -> list[pa.ChunkedArray] | None:
+    """The columns by Arrow; or None if the text has a fault, or anything that Arrow would read otherwise than `csv`."""
+    has_quotes = b'"' in body
+    if has_quotes and f'{header.separator} "'.encode() in body:  # Arrow would keep a quote after a space as text.
         return None
-    if not body.endswith(_LINE_ENDS):
+    if not body.endswith(b"\n"):
         body += b"\n"
     types = {str(position): pa.string() for position in range(len(header.names))}
     try:
-        cells = arrow_csv.read_csv(
+        columns = arrow_csv.read_csv(
             pa.py_buffer(body),
-            arrow_csv.ReadOptions(column_names=list(types), block_size=_LONGEST_ROW, use_threads=False),
-            arrow_csv.ParseOptions(delimiter=header.separator, newlines_in_values=True, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
-        )
+            arrow_csv.ReadOptions(column_names=list(types), block_size=LONGEST_ROW, use_threads=False),
+            arrow_csv.ParseOptions(delimiter=header.separator, newlines_in_values=has_quotes, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True),
+        ).columns
     except pa.ArrowInvalid:
         return None
+    if header.separator == SPACE and any(cells.null_count for cells in columns):  # Arrow took two spaces for a cell.
+        return None
     # Arrow lets a quote that is never closed run to the end, so that the last cell takes in the last line end.
-    last_cell = cells.columns[-1][-1].as_py() or ""
-    return None if last_cell.encode().endswith(_LINE_ENDS) else cells
+    last_cell = columns[-1][-1].as_py() or ""
+    return None if last_cell.endswith("\n") else columns
 
 
-def _split_as_they_arrive(source: str, lines: _Lines, header: Header) -> Iterator[pa.Table]:
-    """The cells by `csv`, a batch of rows at a time. The first batch comes at once, even if it is empty."""
+def _split_untidy(source: str, body: bytes, header: Header) -> list[pa.ChunkedArray]:
+    rows = _rows(source, body, header)
     width = len(header.names)
-    next_row = header.row + 1
-    while True:
-        rows, fault = _take_rows(lines.ready, header)
-        yield pa.table(text_columns(rows, width), names=[str(position) for position in range(width)])
-        next_row += len(rows)
-        if fault:
-            raise ValueError(f"{source}, row {next_row}: {fault}")
-        if not lines.wait():
-            break
-    if lines.ready:
-        raise ValueError(f"{source}, row {next_row}: a quote is never closed.")
+    parts = [text_columns([], width)]
+    while some := list(islice(rows, _ROWS_AT_ONCE)):  # Python's strings take many times the memory of Arrow's.
+        parts.append(text_columns(some, width))
+    return [end_to_end(pieces) for pieces in zip(*parts, strict=True)]
 
 
-def _take_rows(lines: list[bytes], header: Header) -> tuple[list[list[str]], str | None]:
-    """Remove the whole rows from `lines`, and return their cells down to the first faulty row, and its fault.
-
-    A row is not whole while one of its quotes is open.
-    """
-    width = len(header.names)
-    named = max(position for position, name in enumerate(header.names, 1) if name)
-    # The empty line at the end is a row of its own, unless an open quote takes it in.
-    reader = _csv_reader([*map(bytes.decode, lines), "\n"], header.separator)
-    rows: list[list[str]] = []
-    used = 0
+def _rows(source: str, body: bytes, header: Header) -> Iterator[list[str]]:
+    # The empty line that is added is a row of its own, unless an open quote takes it in.
+    lines = io.TextIOWrapper(io.BytesIO(body + b"\n\n"), "utf-8")
+    last_line = body.count(b"\n") + 2
+    reader = csv_reader(lines, header.separator)
+    number = header.row + 1
     try:
         for cells in reader:
-            if reader.line_num > len(lines):
-                break
-            if len(cells) != width:
-                # Lines of spaces, and separators at the end of a row or of the header, are harmless.
-                misplaced = cells if len(cells) < named else cells[width:]
-                if any(map(str.strip, misplaced)):
-                    return rows, f"the header has {named} cells, but this row has {len(cells)}."
-                cells = (cells + [""] * width)[:width]
-            rows.append(cells)
-            used = reader.line_num
+            if cells and reader.line_num == last_line:
+                raise csv.Error
+            yield fitted(cells, header)
+            number += 1
     except csv.Error:
-        return rows, f"a quote is never closed, or a cell is longer than {_LONGEST_ROW:,} bytes."
-    del lines[:used]
-    return rows, None
-
-
-def _csv_reader(lines: list[str], separator: str) -> Any:
-    if csv.field_size_limit() < _LONGEST_ROW:  # The module has one limit for all readers, so it is only ever raised.
-        csv.field_size_limit(_LONGEST_ROW)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        raise ValueError(f"{source}, row {number}: {UNCLOSED}") from None
+    except ValueError as error:
+        raise ValueError(f"{source}, row {number}: {error}") from None

@@ -5,6 +5,8 @@ import warnings
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,7 +41,9 @@ _WHOLE_DATE = (
     r"|\b\d\d?(?:st|nd|rd|th|\.)?[- ]?[a-z]{3,9}\.?[-, ]*\d\d(?:\d\d)?(?:$|[^:\d]|:\d\d:\d\d:)"  # 31 Jan 2024
     r"|[a-z]{3}\.? +\d\d?\D.*\d{4}"  # January 31, 2024
 )
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
 _ZONE = r"\d:\d\d(?::\d\d)?(?:\.\d+)? ?(?:[ap]m ?)?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)$"
+_REMEMBERED_DURATIONS = 4096  # Live rows bring the same few again and again.
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -50,6 +54,7 @@ class TimeKind(StrEnum):
     ZONED_DATE = "zoned date"
 
 
+@lru_cache(_REMEMBERED_DURATIONS)
 def duration(text: str) -> float:
     """The seconds in `90min`, `1.5 h`, `47:30`, `1:30:00 PM` or `2 days 01:00:00`; NaN for any other text."""
     clock = _CLOCK.fullmatch(text.lower().replace(",", ".").replace(". ", " "))
@@ -62,11 +67,12 @@ def duration(text: str) -> float:
     return np.nan
 
 
-def step_has_unit(step: str) -> bool:
-    return not np.isnan(duration(step))
+def looks_like_time(text: str) -> bool:
+    """Is it a date, or a time of day?"""
+    return bool(re.search(f"{_WHOLE_DATE}|{_YEAR_LAST}|^{_ISO_DATE}", text, re.IGNORECASE) or _CLOCK.fullmatch(text))
 
 
-def step_length(step: str) -> float:
+def step_length(step: str, option: str = "step") -> float:
     """In seconds if it has a unit, and otherwise the plain number."""
     try:
         length = float(step)
@@ -74,7 +80,7 @@ def step_length(step: str) -> float:
         length = duration(step)
     if not 0 < length < np.inf:
         raise OptionError(
-            Option("step"), f" must be above 0, such as 30s, 15min, 1h, 1d or a plain number; got {step!r}."
+            Option(option), f" must be above 0, such as 30s, 15min, 1h, 1d or a plain number; got {step!r}."
         )
     return length
 
@@ -99,27 +105,34 @@ class TimeReader:
 
     def read(self, table: RawTable, name: str) -> np.ndarray:
         cells = table.column(name)
-        if self.kind is None:
-            self.kind = _kind_of(cells)
-        if cells.type == pa.float32():  # Through text, 0.7 does not become 0.69999999.
-            times = cells.cast(pa.string()).cast(pa.float64()).to_numpy()
-        elif self.kind is TimeKind.NUMBER:
-            times = self._numbers.read(table, name, np.float64)
-        elif pa.types.is_duration(cells.type):
-            times = _seconds(cells, pa.duration("us"))
-        elif pa.types.is_temporal(cells.type):
-            times = _seconds(cells, pa.timestamp("us"))
-        elif self.kind is TimeKind.DURATION:
-            texts, codes = table.categories(name)
-            times = np.array([duration(text) for text in texts])[codes]
-        else:
-            times = self._read_dates(table, name)
+        settled = self.kind is not None
+        self.kind = self.kind or _kind_of(cells)
+        times = self._read_cells(table, name, cells)
         bad = np.isnan(times)
-        if bad[0]:
-            table.refuse(name, bad, "is not a time, such as 3, 47:30 or 2024-01-31.")
+        if bad[0] and not settled:
+            self.kind = None  # A faulty cell says nothing of those below it.
+            table.refuse(name, np.arange(len(bad)) == 0, "is not a time, such as 3, 47:30 or 2024-01-31.")
         if bad.any():
             table.refuse(name, bad, f"is not a {self.kind} like those above it.")
         return times
+
+    def check_unit(self, source: str, option: str, length: str) -> None:
+        """A length of time must be of the same kind as the times."""
+        has_unit = not np.isnan(duration(length))
+        mismatch = f"{source}: the times are {self.kind}s, but the {option} is {length}. They need one"
+        if self.kind is TimeKind.NUMBER and has_unit:
+            raise ValueError(f"{mismatch} in their unit (3600 for an hour of seconds).")
+        if self.kind is not TimeKind.NUMBER and not has_unit:
+            raise ValueError(f"{mismatch} with a unit, such as 1h.")
+
+    def typed(self, times: np.ndarray) -> Any:
+        """Times as pandas holds those of the source's kind."""
+        if self.kind in (None, TimeKind.NUMBER):
+            return times
+        elapsed = np.round(times * _MICROSECONDS).astype("timedelta64[us]")
+        if self.kind is TimeKind.DURATION:
+            return elapsed
+        return pd.to_datetime(np.datetime64(_EPOCH) + elapsed, utc=self.kind is TimeKind.ZONED_DATE)
 
     def format(self, time: float) -> str:
         """A time as text, of the kind that the source has."""
@@ -132,6 +145,23 @@ class TimeReader:
             zone = UTC if self.kind is TimeKind.ZONED_DATE else None
             return str(_EPOCH.replace(tzinfo=zone) + timedelta(seconds=time))
         return str(int(time)) if time.is_integer() else f"{time:.15g}"
+
+    def _read_cells(self, table: RawTable, name: str, cells: pa.ChunkedArray) -> np.ndarray:
+        """NaN for each cell that is not of the source's kind."""
+        if not is_text(cells) and _kind_of(cells) is not self.kind:
+            return np.full(len(cells), np.nan)
+        if cells.type == pa.float32():  # Through text, 0.7 does not become 0.69999999.
+            return cells.cast(pa.string()).cast(pa.float64()).to_numpy()
+        if self.kind is TimeKind.NUMBER:
+            return self._numbers.read(table, [name])[:, 0]
+        if pa.types.is_duration(cells.type):
+            return _seconds(cells, pa.duration("us"))
+        if pa.types.is_temporal(cells.type):
+            return _seconds(cells, pa.timestamp("us"))
+        if self.kind is TimeKind.DURATION:
+            texts, codes = table.categories(name)
+            return np.array([duration(text) for text in texts])[codes]
+        return self._read_dates(table, name)
 
     def _read_dates(self, table: RawTable, name: str) -> np.ndarray:
         zoned = self.kind is TimeKind.ZONED_DATE

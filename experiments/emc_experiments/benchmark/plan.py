@@ -39,6 +39,9 @@ _KEYS = {
 }
 
 
+_JOINED_TABLES = ("labels", "static")
+
+
 class _Loaded(NamedTuple):
     sources: list[str]
     options: dict[str, Any]
@@ -67,6 +70,17 @@ def cells(runs: Sequence[Run]) -> list[Cell]:
     for cell in by_key.values():
         cell.members()  # Builds and checks the cell's agents.
     return list(by_key.values())
+
+
+def input_paths(runs: Sequence[Run]) -> Iterator[Path]:
+    """The files and folders that the data sets of `runs`, which `cells` has checked, may come from."""
+    for run in map(_completed, runs):
+        for entry in run["datasets"]:
+            options = entry if isinstance(entry, dict) else {"source": entry}
+            sources = options["source"] if isinstance(options["source"], list) else [options["source"]]
+            for path in (*sources, *map(options.get, _JOINED_TABLES)):
+                if isinstance(path, str):
+                    yield run["folder"] / Path(path).expanduser()
 
 
 def _completed(run: Run) -> Run:
@@ -147,8 +161,9 @@ def _dataset(entry: Any, folder: Path, loaded: dict[str, _Loaded]) -> tuple[str,
         raise ValueError(f'A data set is a name, a path, or a table such as {{source = "har"}}; got {entry!r}.')
     name = str(options.pop("name", Path(sources[0]).stem))
     sources = [_located(source, folder) for source in sources]
-    if isinstance(options.get("labels"), str):
-        options["labels"] = folder / Path(options["labels"]).expanduser()
+    for table in _JOINED_TABLES:
+        if isinstance(options.get(table), str):
+            options[table] = folder / Path(options[table]).expanduser()
 
     if name not in loaded:
         loaded[name] = _Loaded(sources, options, load(sources, **options))

@@ -24,6 +24,7 @@ from emc_experiments.benchmark.results import save_cell, save_results, saved_cel
 from emc_experiments.benchmark.scheduling import Failure, run_cells
 from emc_experiments.commands.describing import describe
 from emc_experiments.output import write_text
+from emc_experiments.overwriting import check_apart
 from emc_experiments.rows import Row, to_frame
 from emc_experiments.tables import escape_markdown
 from emc_gym.files import check_writable
@@ -31,6 +32,8 @@ from emc_gym.files import check_writable
 _SAVE_SECONDS = 10  # Between rewrites of results.json and results.csv while cells run.
 _SUITE_SEEDS = 5  # For a suite that has no TOML file to say.
 _FOLDER_NAME_LENGTH = 12
+# Those that a run or its report writes, and that could be a user's table.
+_RESULT_FILES = ("results.csv", "summary.csv", "failures.txt")
 
 
 def run_suite(name: str, seeds: int | None, out: Path | None, jobs: int, scheduler: str | None) -> None:
@@ -61,6 +64,7 @@ def run_plan(
         runs = [run | {"seeds": seeds} for run in runs]
     cells = plan.cells(runs)
     out = out or _default_folder(cells)
+    check_apart((out / name for name in _RESULT_FILES), plan.input_paths(runs))
     try:
         rows, n_failed = collect(cells, out, jobs, scheduler)
     except KeyboardInterrupt:

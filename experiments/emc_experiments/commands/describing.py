@@ -6,6 +6,7 @@ from emc_experiments.tables import markdown_table
 from emc_gym import Dataset
 from emc_gym.data import Schema
 from emc_gym.data.matching import listing
+from emc_gym.data.schema import IN_LABEL_TABLE, ZERO
 
 _NAMES_SHOWN = 50
 _LONG_HORIZON = 5  # Beyond this many median lengths, a budget says little of a typical series.
@@ -16,7 +17,13 @@ def describe(data: Dataset) -> str:
     facts = [f"Series: {_series(data, schema)}", f"Steps: {_lengths(data)}{_step(schema)}"]
     if data.horizon > _LONG_HORIZON * np.median(data.lengths):
         facts.append("Horizon: earliness is a share of the longest series; --horizon sets less")
-    facts.append(f"Variables: {data.n_features}: {listing(data.feature_names, _NAMES_SHOWN)}")
+    variables = schema.variables or data.feature_names
+    facts.append(f"Variables: {len(variables)}: {listing(variables, _NAMES_SHOWN)}")
+    kinds = {"Static variables": schema.static_columns, "Counted in each step": schema.counted, "Summed": schema.sum}
+    facts += [f"{kind}: {listing(names, _NAMES_SHOWN)}" for kind, names in kinds.items() if names]
+    facts += [f"Categories of {name!r}: {listing(values)}" for name, values in schema.categories]
+    if ties := _count_ties(data, schema):
+        facts.append(f"Tied times: {ties:,} rows have the time of the one before, and keep the file's order")
     facts.append(f"Missing: {np.isnan(data.readings).mean():.1%} of the readings")
     if spellings := _spellings(schema):
         facts.append(f"Spelling: {', '.join(spellings)}")
@@ -27,7 +34,17 @@ def describe(data: Dataset) -> str:
     from_table = bool(schema.variables)
     if from_table and np.isnan(data.Y).any():
         parts.append("A blank label is unknown. If blank means no, pass --blank-is-no.")
+    if any(entry.endswith(f"({IN_LABEL_TABLE})") for entry in schema.left_out):
+        parts.append("If a column of the labels' table is known from the start, --static-columns makes it a variable.")
     return "\n\n".join(parts)
+
+
+def _count_ties(data: Dataset, schema: Schema) -> int:
+    if data.times is None or schema.step:
+        return 0
+    index, steps = data.places()
+    times = data.times[data.row(index, steps)]
+    return int(np.count_nonzero((times[1:] == times[:-1]) & (steps[1:] > 1)))
 
 
 def _series(data: Dataset, schema: Schema) -> str:
@@ -48,7 +65,7 @@ def _lengths(data: Dataset) -> str:
 
 def _step(schema: Schema) -> str:
     if schema.step:
-        origin = "time 0" if schema.origin == "zero" else "each id's first row"
+        origin = "time 0" if schema.origin == ZERO else f"each id's {schema.origin_column or 'first row'}"
         return f"; a step is the mean over {schema.step}, counted from {origin}"
     if schema.average > 1:
         return f"; a step is the mean of {schema.average} rows"

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 import tracemalloc
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -10,7 +11,6 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,9 @@ from pyarrow import csv
 
 from emc_agents import EarlyClassifier
 from emc_experiments.cli import main
-from emc_experiments.commands.predict import from_pipe
 from emc_experiments.suites.timing import duration, time_together
 from emc_experiments.tables import markdown_table
 from emc_gym import Dataset, load
-from emc_gym.data.tables.unlabelled import parser_for
 
 ROWS = 10_000_000
 _ROUNDS = 3
@@ -49,7 +47,7 @@ def run(seeds: Sequence[int], workers: int, out: Path) -> str:
         tables = [
             markdown_table([f"{ROWS:,} rows", "`load`", "`read_csv`", "Ratio"], _beside_pandas(folder)),
             markdown_table(["Size", "`load`", "Its peak memory", "`predict`"], _growth(folder)),
-            markdown_table(["Answer", "Time"], [_help(), _refusal(folder), *_pipe_rows(folder)]),
+            markdown_table(["Answer", "Time"], [_help(), _refusal(folder)]),
         ]
     return "\n\n".join(tables)
 
@@ -115,8 +113,18 @@ def _beside_pandas(folder: Path) -> Iterator[list[str]]:
     for title, columns, step in cases:
         readings, labels = _write(folder, columns)
         loading = partial(load, readings, labels=labels, step=step)
-        ours, theirs = time_together(loading, partial(pd.read_csv, readings), rounds=_ROUNDS)
+        ours, theirs = _cpu_seconds(loading, partial(pd.read_csv, readings))
         yield [title, duration(ours), duration(theirs), f"{ours / theirs:.2f}×"]
+
+
+def _cpu_seconds(*calls: Callable[[], object], rounds: int = _ROUNDS) -> np.ndarray:
+    """The median of each, taken in turns. By the clock, a call that uses several threads would look cheaper."""
+    seconds = np.zeros((rounds, len(calls)))
+    for place in np.ndindex(seconds.shape):
+        start = time.process_time()
+        calls[place[1]]()
+        seconds[place] = time.process_time() - start
+    return np.median(seconds, axis=0)
 
 
 def _growth(folder: Path) -> Iterator[list[str]]:
@@ -136,7 +144,7 @@ def _growth(folder: Path) -> Iterator[list[str]]:
         loading = partial(load, readings, labels=labels, step=step)
         _reading_every_step(loading()).save(model)
         predicting = partial(main, ["predict", str(model), str(readings), "--out", str(folder / "decisions.csv")])
-        load_seconds, predict_seconds = time_together(loading, predicting, rounds=1)
+        load_seconds, predict_seconds = _cpu_seconds(loading, predicting, rounds=1)
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             megabytes = fresh.submit(_peak_megabytes, loading).result()
         yield [title, duration(load_seconds), f"{megabytes:,.0f} MB", duration(predict_seconds)]
@@ -165,20 +173,3 @@ def _refusal(folder: Path) -> list[str]:
 
     (seconds,) = time_together(refuse, rounds=_ROUNDS)
     return ["Refusing `--step 1s` over four years", duration(seconds)]
-
-
-def _pipe_rows(folder: Path) -> Iterator[list[str]]:
-    table = wide(np.full(1000, 50))
-    readings, labels = _write(folder, _reordered(table, table["time"].argsort()))
-    classifier = _reading_every_step(load(readings, labels=labels))
-    lines = readings.read_bytes().splitlines(keepends=True)
-
-    def send(n_rows: int, at_once: int) -> None:
-        arrivals = (b"".join(lines[start : start + at_once]) for start in range(0, n_rows, at_once))
-        pipe: Any = SimpleNamespace(read1=lambda size: next(arrivals, b""))
-        for batch in from_pipe(classifier, parser_for(classifier.schema_, classifier.feature_names_), pipe):
-            list(batch)
-
-    for title, n_rows, at_once in (("comes alone", 1000, 1), ("comes with 2,000 others", 50_000, 2000)):
-        (seconds,) = time_together(partial(send, n_rows, at_once), rounds=_ROUNDS)
-        yield [f"A row on a pipe that {title}", duration(seconds / n_rows)]

@@ -12,8 +12,6 @@ import pytest
 
 from emc_gym import load
 from emc_gym.data.tables import text
-from emc_gym.data.tables.live import LiveSteps
-from emc_gym.data.tables.parsing import Parser, header_names
 from emc_gym.data.tables.unlabelled import parser_for, read_series
 
 SHAPES = [
