@@ -124,14 +124,14 @@ def test_train_fits_on_two_groups_however_unequal_they_are(trained, tmp_path, ca
         (
             "id,time,the item,step=,label\n7,1,hr,60,1\n7,2,temp,37,1",
             {},
-            "variable='the item' and value='step='; if not, ignore='the item'.",
-            "--variable 'the item' and --value step=; if not, --ignore 'the item'.",
+            "variable='the item' and value='step='; if not, categorical='the item' or",
+            "--variable 'the item' and --value step=; if not, --categorical 'the item' or",
         ),
         (
             "id,time,ignore=,label\n7,1,1,1\n7,2,step='1h',1",
             {},
-            """'ignore=': "step='1h'" is not a number. Correct it; or, for a variable, see missing= and ignore=.""",
-            """'ignore=': "step='1h'" is not a number. Correct it; or, for a variable, see --missing and --ignore.""",
+            """'ignore=': "step='1h'" is not a number. Correct it; or, for a variable, see missing=, categorical=""",
+            """'ignore=': "step='1h'" is not a number. Correct it; or, for a variable, see --missing, --categorical""",
         ),
     ],
 )
@@ -220,19 +220,25 @@ def test_a_decision_is_written_before_the_next_row_is_sent(trained, predict):
 
 
 @pytest.mark.parametrize(
-    ("last_row", "message"),
+    ("row", "message"),
     [
         ("001,2024-01-31 20:00,1,1", "is out of order: id '001'"),
         ("001,2025-01-01,1,high", "column 'hr': 'high' is not a number"),
         ("001,2025-01-01,1", "the header has 4 cells"),
+        ("001,soon,1,1", "column 'time': 'soon' is not a date"),
+        (",2025-01-01,1,1", "a blank cell is not an id"),
+        ("Total,2025-01-01,1,1", "is a row of totals"),
     ],
 )
-def test_a_pipe_writes_what_it_had_decided_before_a_faulty_row(trained, predict, last_row, message):
+def test_a_pipe_reports_a_faulty_row_and_goes_on(trained, predict, row, message):
     files = trained["wide"]
-    rows, error = predict(files.model, f"{files.new.read_text()}{last_row}\n", status=1)
-    assert rows == [row for row in predict(files.model, files.new, "--ongoing")[0] if row[2]]
-    assert f"stdin, row {len(files.table) + 2}" in error
-    assert message in error
+    lines = files.new.read_text().splitlines()
+    rows, error = predict(files.model, "\n".join([*lines[:40], row, *lines[40:]]), status=1)
+    assert rows == predict(files.model, files.new, "--ongoing")[0]
+    report, last = error.splitlines()
+    assert "skipped stdin, row 41" in report
+    assert message in report
+    assert "Rows that were skipped: 1." in last
 
 
 @pytest.mark.parametrize("piped", [False, True])

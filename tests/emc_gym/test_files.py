@@ -16,8 +16,28 @@ def test_a_replaced_file_keeps_its_link_and_its_permissions(tmp_path):
 
 def test_a_named_pipe_is_not_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with atomic(tmp_path / "pipe") as scratch:
-        assert scratch.is_fifo()
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        with atomic(tmp_path / "pipe") as scratch:
+            scratch.write_text("new")
+        assert (reader.read(), (tmp_path / "pipe").is_fifo()) == ("new", True)
+
+
+def test_a_file_that_is_named_by_its_open_descriptor_is_added_to(tmp_path):
+    log, link = tmp_path / "log", tmp_path / "stdout"
+    log.write_text("earlier ")
+    with log.open("a") as opened:
+        link.symlink_to(f"/dev/fd/{opened.fileno()}")
+        with atomic(link) as scratch:
+            scratch.write_text("new")
+    assert log.read_text() == "earlier new"
+
+
+def test_a_new_file_is_made_in_its_own_folder_so_that_it_has_the_usual_permissions(tmp_path):
+    with atomic(tmp_path / "new") as scratch:
+        assert scratch.parent == tmp_path
+    (tmp_path / "usual").touch()
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "usual"]
 
 
 @pytest.mark.parametrize(("text", "is_formula"), [("=1+1", 1), ("@a", 1), ("-1+a", 1), ("-12", 0), ("007", 0)])

@@ -14,6 +14,7 @@ from emc_gym.data.tables.times import step_length
 from emc_gym.data.tables.totals import Totals, as_readings
 
 MOST_STEPS = 100_000
+_VALUES_AT_ONCE = 1 << 16  # Their totals stay in the processor's cache.
 
 
 class Segments(NamedTuple):
@@ -68,19 +69,26 @@ def cut_series(timeline: Timeline, stop: np.ndarray, horizon: int | None) -> Ser
     shifts = lengths.cumsum() - lengths - segments.first_steps
 
     rows_in_segment = np.diff(segments.first_rows, append=len(timeline.rows))
-    beyond = timeline.steps >= np.repeat(segments.first_steps + lengths, rows_in_segment)
-    rows = timeline.rows.without(beyond)
+    rows = timeline.rows
+    steps = timeline.steps
+    ends = segments.first_steps + lengths
+    if (ends < timeline.steps_begun[segments.id_codes]).any():
+        within = steps < np.repeat(ends, rows_in_segment)
+        rows_in_segment = np.diff(np.searchsorted(np.flatnonzero(within), segments.first_rows), append=within.sum())
+        rows = rows.without(~within)
+        steps = steps[within]
     if schema.step is None and schema.average == 1:
         values = rows.values
         times = rows.times
     else:
-        targets = (timeline.steps + np.repeat(shifts, rows_in_segment))[~beyond]
+        targets = np.repeat(shifts, rows_in_segment)
+        targets += steps
         values = _combined(rows, targets, n_steps, schema)
         if schema.step is None:
             times = rows.times[np.diff(targets, append=-1) != 0]
         else:
-            steps = np.arange(n_steps) - np.repeat(shifts, lengths)
-            times = np.repeat(timeline.origins[segments.id_codes], lengths) + (steps + 1) * step_length(schema.step)
+            bins = np.arange(n_steps) - np.repeat(shifts, lengths)
+            times = np.repeat(timeline.origins[segments.id_codes], lengths) + (bins + 1) * step_length(schema.step)
     static = np.repeat(rows.static[segments.id_codes], lengths, axis=0)
     readings = as_readings(values, static)
     return Series.from_rows(readings, lengths, feature_names=schema.features, ids=segments.names, times=times)
@@ -88,9 +96,15 @@ def cut_series(timeline: Timeline, stop: np.ndarray, horizon: int | None) -> Ser
 
 def _combined(rows: ParsedRows, targets: np.ndarray, n_steps: int, schema: Schema) -> np.ndarray:
     adding = Totals(schema)
-    totals = adding.zeros(n_steps)
-    adding.add(totals, targets, rows)
-    return adding.values(totals)
+    values = np.empty((n_steps, adding.width))
+    at_once = _VALUES_AT_ONCE // adding.width + 1
+    for start in range(0, n_steps, at_once):
+        stop = min(start + at_once, n_steps)
+        own = slice(*np.searchsorted(targets, [start, stop]))
+        totals = adding.zeros(stop - start)
+        adding.add(totals, targets[own] - start, rows.take(own))
+        values[start:stop] = adding.values(totals)
+    return values
 
 
 def _check_size(lengths: np.ndarray, names: list[str], schema: Schema) -> None:

@@ -199,7 +199,7 @@ def _origin(parser: Parser, rows: ParsedRows) -> str | None:
         return schema.origin
     if parser.times.are_dates:
         return FIRST
-    first_times = rows.times[np.diff(rows.id_codes, prepend=-1) != 0]
+    first_times = rows.times[np.diff(rows.id_codes, prepend=np.int32(-1)) != 0]
     if len(first_times) and first_times.min() >= 0 and np.median(first_times) < step_length(schema.step):
         return ZERO
     return FIRST

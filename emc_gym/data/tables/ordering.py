@@ -48,10 +48,10 @@ def drops_repeats(rows: ParsedRows, schema: Schema) -> bool:
 
 def _check_no_totals(rows: ParsedRows, n_sheets: int) -> None:
     """A row of totals has an id of its own, which is named so or whose time is the sum of all the others."""
-    counts = np.bincount(rows.id_codes, minlength=len(rows.ids))
-    totals = [code for code in np.flatnonzero((counts > 0) & (counts <= n_sheets)) if TOTAL.fullmatch(rows.ids[code])]
+    named = (code for code, name in enumerate(rows.ids) if TOTAL.fullmatch(name))
+    totals = [code for code in named if 0 < np.count_nonzero(rows.id_codes == code) <= n_sheets]
     last = rows.id_codes[-1]
-    if counts[last] == 1 and len(rows) > _FEWEST_SUMMED_ROWS:
+    if np.count_nonzero(rows.id_codes == last) == 1 and len(rows) > _FEWEST_SUMMED_ROWS:
         others = rows.times[:-1]
         if rows.times[-1] > others.max() and np.isclose(rows.times[-1], others.sum(), rtol=1e-9):
             totals.append(last)
@@ -74,16 +74,17 @@ def _sorted(rows: ParsedRows) -> ParsedRows:
     if not falls.any():
         return rows
     # One whole number for each id and time sorts several times as fast as the two do with `lexsort`.
-    time_ranks, different_times = pd.factorize(rows.times, sort=True)
-    keys = rows.id_codes.astype(np.int64) * len(different_times) + time_ranks
+    keys, different_times = pd.factorize(rows.times, sort=True)
+    keys += np.multiply(rows.id_codes, len(different_times), dtype=np.int64)
     position_bits = len(rows).bit_length()
     if keys.max() >> (63 - position_bits):
         return rows.take(np.argsort(keys, kind="stable"))
     # Where each row's position fits in too, a plain sort does the same, and is several times as fast again.
     keys <<= position_bits
-    keys |= np.arange(len(rows))
+    keys |= np.arange(len(rows), dtype=np.uint32)
     keys.sort()
-    return rows.take(keys & ((1 << position_bits) - 1))
+    keys &= (1 << position_bits) - 1
+    return rows.take(keys)
 
 
 def _repeats(rows: ParsedRows) -> np.ndarray:

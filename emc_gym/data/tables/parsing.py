@@ -131,7 +131,7 @@ class Parser:
         columns = [self._for_each_id(table, name, ids) for name in schema.static_columns]
         static = np.hstack(columns) if columns else np.zeros((len(ids.texts), 0))
         origins = self._for_each_id(table, schema.origin_column, ids)[:, 0] if schema.origin_column else None
-        positions = np.arange(len(times))
+        positions = np.arange(len(times), dtype=np.uint32)
         return ParsedRows(ids.texts, ids.codes, times, values, feature_codes, positions, table.locator, static, origins)
 
     def expect(self, event: str) -> None:

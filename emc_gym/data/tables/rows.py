@@ -44,10 +44,13 @@ class ParsedRows:
         """Where the user can find this row."""
         return self.locator.describe(self.positions[row])
 
-    def take(self, rows: np.ndarray) -> Self:
-        """A copy of the rows at these positions."""
-        arrays = {name: getattr(self, name) for name in _ARRAYS_BY_ROW}
-        return replace(self, **{name: array.take(rows, axis=0) for name, array in arrays.items() if array is not None})
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """The rows at these positions."""
+        taken = {}
+        for name in _ARRAYS_BY_ROW:
+            if (array := getattr(self, name)) is not None:
+                taken[name] = array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+        return replace(self, **taken)
 
     def without(self, unwanted: np.ndarray) -> Self:
         """Without the rows that this mask marks."""

@@ -22,6 +22,7 @@ LONGEST_ROW = 4 << 20  # Bytes.
 UNCLOSED = f"a quote is never closed, or the row is longer than {LONGEST_ROW:,} bytes."
 _SEPARATORS = ("\t", ";", "|", ",", SPACE)  # Those that are the least likely to stand inside a cell come first.
 _BYTE_ORDER_MARK = "\ufeff"
+_CHARACTERS_AT_ONCE = 1 << 16
 _ROWS_AT_ONCE = 20_000
 
 
@@ -29,10 +30,20 @@ def read_text(source: str, file: TextIO, layout: Layout) -> Sheet:
     """All the rows below the header."""
     header, lines = read_header(source, ([line] for line in lines_of(file)), layout)
     header.check(source, layout.wanted)
-    body = "".join([*lines, file.read()]).encode()
+    body = bytearray("".join(lines).encode())
+    while piece := file.read(_CHARACTERS_AT_ONCE):  # Arrow wants UTF-8. In pieces, the text is held only once.
+        body += piece.encode()
+    if not body.endswith(b"\n"):
+        body += b"\n"
     columns = _split_tidy(body, header) or _split_untidy(source, body, header)
     first_row = header.row + 1
-    return Sheet(source, header.names, columns, np.arange(first_row, first_row + len(columns[0])), header.separator)
+    return Sheet(
+        source,
+        header.names,
+        columns,
+        np.arange(first_row, first_row + len(columns[0]), dtype=np.uint32),
+        header.separator,
+    )
 
 
 def lines_of(file: TextIO) -> Iterator[str]:
@@ -84,13 +95,11 @@ def fitted(cells: list[str], header: Header) -> list[str]:
     return (cells + [""] * width)[:width]
 
 
-def _split_tidy(body: bytes, header: Header) -> list[pa.ChunkedArray] | None:
+def _split_tidy(body: bytearray, header: Header) -> list[pa.ChunkedArray] | None:
     """The columns by Arrow; or None if the text has a fault, or anything that Arrow would read otherwise than `csv`."""
     has_quotes = b'"' in body
     if has_quotes and f'{header.separator} "'.encode() in body:  # Arrow would keep a quote after a space as text.
         return None
-    if not body.endswith(b"\n"):
-        body += b"\n"
     types = {str(position): pa.string() for position in range(len(header.names))}
     try:
         columns = arrow_csv.read_csv(
@@ -108,7 +117,7 @@ def _split_tidy(body: bytes, header: Header) -> list[pa.ChunkedArray] | None:
     return None if last_cell.endswith("\n") else columns
 
 
-def _split_untidy(source: str, body: bytes, header: Header) -> list[pa.ChunkedArray]:
+def _split_untidy(source: str, body: bytearray, header: Header) -> list[pa.ChunkedArray]:
     rows = _rows(source, body, header)
     width = len(header.names)
     parts = [text_columns([], width)]
@@ -117,10 +126,10 @@ def _split_untidy(source: str, body: bytes, header: Header) -> list[pa.ChunkedAr
     return [end_to_end(pieces) for pieces in zip(*parts, strict=True)]
 
 
-def _rows(source: str, body: bytes, header: Header) -> Iterator[list[str]]:
+def _rows(source: str, body: bytearray, header: Header) -> Iterator[list[str]]:
     # The empty line that is added is a row of its own, unless an open quote takes it in.
-    lines = io.TextIOWrapper(io.BytesIO(body + b"\n\n"), "utf-8")
-    last_line = body.count(b"\n") + 2
+    lines = io.TextIOWrapper(io.BytesIO(body + b"\n"), "utf-8")
+    last_line = body.count(b"\n") + 1
     reader = csv_reader(lines, header.separator)
     number = header.row + 1
     try:

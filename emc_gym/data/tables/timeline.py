@@ -11,6 +11,7 @@ from emc_gym.data.tables.times import step_length
 
 BEFORE_ZERO: tuple[MessagePart, ...] = (": the time is before 0, where steps begin (", Option("origin", ZERO), ").")
 _LAST_BIN = 1 << 59  # Far beyond any horizon, and small enough for sums of steps not to overflow.
+_ROWS_AT_ONCE = 1 << 16  # Their arithmetic stays in the processor's cache.
 _TIME_ROUNDING = float(np.finfo(float).eps)  # As a share of the time.
 _STEP_ROUNDING = 1e-9  # As a share of the step.
 
@@ -44,7 +45,8 @@ class Timeline:
         if schema.origin == FIRST:
             self.origins[has_rows] = rows.times[self.first_rows[has_rows]]
         if schema.step is None:
-            self.steps = np.arange(len(rows)) - np.repeat(self.first_rows, self._counts)
+            self.steps = np.arange(len(rows))
+            self.steps -= np.repeat(self.first_rows, self._counts)
             self.steps //= schema.average
         else:
             self.steps = self._bins(step_length(schema.step))
@@ -72,7 +74,12 @@ class Timeline:
         return float(np.diff(self.rows.times).max(where=same_id, initial=0))
 
     def _bins(self, length: float) -> np.ndarray:
-        bins = steps_since(np.repeat(self.origins, self._counts), self.rows.times, length)
+        rows = self.rows
+        bins = np.empty(len(rows), np.int64)
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = slice(start, start + _ROWS_AT_ONCE)
+            exact = steps_since(self.origins[rows.id_codes[some]], rows.times[some], length)
+            bins[some] = np.floor(exact).clip(-1, _LAST_BIN)
         if bins.min(initial=0) < 0:
-            raise OptionError(self.rows.locate(bins.argmin()), *BEFORE_ZERO)
-        return np.minimum(bins, _LAST_BIN, out=bins).astype(np.int64)
+            raise OptionError(rows.locate(bins.argmin()), *BEFORE_ZERO)
+        return bins

@@ -15,21 +15,21 @@ class Totals:
 
     def __init__(self, schema: Schema) -> None:
         features = schema.features_of(schema.variables)
-        self._width = len(features)
+        self.width = len(features)
         self._counts = np.flatnonzero(np.isin(features, schema.counts()))
         self._sums = np.flatnonzero(np.isin(features, schema.features_of(schema.sum)))
 
     def zeros(self, n_steps: int) -> np.ndarray:
-        return np.zeros((n_steps, 2, self._width))
+        return np.zeros((n_steps, 2, self.width))
 
     def add(self, totals: np.ndarray, steps: np.ndarray, rows: ParsedRows) -> None:
         """Add each row to its step. They are added in order, so that the sums do not depend on how rows arrive."""
-        columns = np.arange(self._width) if rows.feature_codes is None else rows.feature_codes[:, None]
+        columns = np.arange(self.width) if rows.feature_codes is None else rows.feature_codes[:, None]
         measured = ~np.isnan(rows.values)
-        cells = (steps[:, None] * (2 * self._width) + columns)[measured]
+        cells = (steps[:, None] * (2 * self.width) + columns)[measured]
         flat = totals.reshape(-1)
         np.add.at(flat, cells, rows.values[measured])
-        np.add.at(flat[self._width :], cells, 1.0)
+        np.add.at(flat[self.width :], cells, 1.0)
 
     def values(self, totals: np.ndarray) -> np.ndarray:
         """`[steps, features]`: means, sums or counts. What was not measured is NaN, unless events are added up."""

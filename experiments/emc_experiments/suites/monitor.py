@@ -88,7 +88,9 @@ def _speeds(title: str, model: str | None, size: Workload, folder: Path) -> Iter
     shapes = {"a row for each step": (training, live, None), "events": (_as_events(training), _as_events(live), 1)}
     for shape, (training_rows, rows, step) in shapes.items():
         # It reads every step, so that all the series stay open.
-        classifier = EarlyClassifier("fixed", model=model, budget=1.0).fit(load(training_rows, labels=labels, step=step))
+        classifier = EarlyClassifier("fixed", model=model, budget=1.0).fit(
+            load(training_rows, labels=labels, step=step)
+        )
         per_row, lone = _through_a_pipe(classifier, rows, size.lone_rows, folder)
         monitor = classifier.monitor()
         monitor.update(rows)

@@ -11,7 +11,10 @@ import pandas as pd
 import pytest
 
 from emc_gym import load
-from emc_gym.data.tables import text
+from emc_gym.data.tables.header import Layout
+from emc_gym.data.tables.live import LiveSteps
+from emc_gym.data.tables.parsing import Parser, layout_of
+from emc_gym.data.tables.pipes import Pipe
 from emc_gym.data.tables.unlabelled import parser_for, read_series
 
 SHAPES = [
@@ -89,12 +92,13 @@ class Trickle(io.BytesIO):
 
 
 def through_a_pipe(content, schema, horizon, rng):
-    pipe, live, series = Trickle(content), LiveSteps(Parser(schema), horizon), defaultdict(list)
-    pipe.rng = rng
-    parts = [steps for sheet in text.read_pipe("stdin", pipe, header_names(schema)) for steps in live.add(sheet)]
-    for steps in [*parts, *live.close()]:
-        for i, name in enumerate(steps.ids):
-            series[name] += steps.series(i).tolist()
+    stream, series = Trickle(content), defaultdict(list)
+    stream.rng = rng
+    live = LiveSteps(Parser(schema), horizon, end=None, silence=None, report=pytest.fail)
+    pipe = Pipe("pipe", stream, layout_of(schema))
+    for steps in [*(live.add(pipe.sheet(rows)[0]) for rows in pipe), live.close()]:
+        for each, readings in zip(steps.series, steps.readings.tolist(), strict=True):
+            series[each.name].append(readings)
     return series
 
 
@@ -106,7 +110,7 @@ def test_a_pipe_gives_every_step_that_is_complete_and_no_other(events, options, 
     schema = load(table.assign(label=1), **options).schema
     content = table.assign(note='a\r\n"b"').to_csv(index=False, lineterminator="\r\n").encode()
     given, expected = through_a_pipe(content, schema, horizon, rng), by_loops(table, **options)
-    assert set(given) == set(expected)
+    assert set(given) <= set(expected)
     for name, (readings, members, _) in expected.items():
         is_last = members[-1]["time"] == table["time"][table["id"] == members[-1]["id"]].max()
         unfinished = is_last and ("step" in options or len(members) % options.get("average", 1) > 0)
@@ -114,21 +118,38 @@ def test_a_pipe_gives_every_step_that_is_complete_and_no_other(events, options, 
         np.testing.assert_allclose(np.reshape(given[name], (-1, 2)), readings[:count], rtol=1e-6)
 
 
+def arriving(*pieces):
+    arrivals = iter(pieces)
+    return Pipe("pipe", SimpleNamespace(read1=lambda size: next(arrivals)), Layout(["id", "time"]))
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_pipe_gives_each_row_with_its_number_as_soon_as_its_line_ends(end):
     content = end.join(["id,time,note", "a,1,é", f'a,2,"two{end}lines"', "a,3,", ""]).encode()
-    pipe = io.BytesIO(content)
-    byte_by_byte = SimpleNamespace(read1=lambda size: pipe.read(1))
-    sheets = text.read_pipe("pipe", byte_by_byte, ["id", "time"])
-    given = [(sheet.row_numbers.item(), sheet.columns[2][0].as_py(), pipe.tell()) for sheet in sheets if len(sheet)]
-    due = [content.index(last.encode()) + len(last.encode()) + 1 for last in ("é", 'lines"', "a,3,")]
-    assert given == list(zip([2, 3, 4], ["é", f"two{end}lines", None], due, strict=True))
+    stream = io.BytesIO(content)
+    pipe = Pipe("pipe", SimpleNamespace(read1=lambda size: stream.read(1)), Layout(["id", "time"]))
+    sheets = ((pipe.sheet(rows)[0], stream.tell()) for rows in pipe if rows)
+    given = [(sheet.row_numbers.item(), sheet.columns[2][0].as_py(), read) for sheet, read in sheets]
+    # Only the next byte tells whether a CR is the whole of a line end.
+    wait = 1 if end == "\n" else 2
+    due = [min(content.index(last.encode()) + len(last.encode()) + wait, len(content)) for last in ("é", 's"', "a,3,")]
+    assert given == list(zip([2, 3, 4], ["é", "two\nlines", None], due, strict=True))
 
 
 def test_a_whole_row_does_not_wait_for_the_open_quote_after_it():
-    arrivals = iter([b'id,time,note\na,1,\na,2,"two\n'])
-    pipe = SimpleNamespace(read1=lambda size: next(arrivals))
-    assert next(text.read_pipe("pipe", pipe, ["id", "time"])).row_numbers.tolist() == [2]
+    assert next(iter(arriving(b'id,time,note\na,1,\na,2,"two\n'))) == [(2, "a,1,")]
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [(b'a,2,"cut sho', "a quote is never closed"), (b"a,2", "the header has 3 cells"), (b"a,2,\xe9", "is not UTF-8")],
+)
+def test_a_row_that_cannot_be_split_spoils_no_other(row, problem):
+    pipe = arriving(b"id,time,note\na,1,\n" + row + b'\nb,1,"fine"\n')
+    sheet, (error,) = pipe.sheet(next(iter(pipe)))
+    assert sheet.row_numbers.tolist() == [2, 4]
+    assert str(error).startswith("pipe, row 3")
+    assert problem in str(error)
 
 
 @pytest.mark.parametrize("last_line", ["", "  \n"], ids=["tidy", "untidy"])

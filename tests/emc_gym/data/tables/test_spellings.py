@@ -70,6 +70,7 @@ SAVED_AS = {
     "remarks": lines(lambda line, i: line + (',"seen, by\nDr ""Who"""' if i else ",notes")),
     "other ids": lines(lambda line, i: f"{line},{i or 'patient_id'}"),
     "minus sign": lambda text: text.replace("-", "−"),
+    "units": lambda text: text.replace("temp\n", "temp\n,s,1/min,°C\n"),
     "N/A": lambda text: text.replace(",\n", ",N/A\n"),
 }
 
@@ -200,21 +201,21 @@ def test_a_decimal_mark_far_down_is_found(read):
 @pytest.mark.parametrize(
     ("readings", "message"),
     [
-        (CLEAN + "\n  \n007,10.0,1,1\n", r"r.csv, row 8 is a duplicate: id '007' has the same time in .*row 2\."),
+        (CLEAN + "\n  \nTotal,30,1271,74\n", "r.csv, row 8: 'Total' is a row of totals"),
+        (CLEAN + "7,1,,\n" * 9 + "Yhteensä,39,1271,74\n", "r.csv, row 15: 'Yhteensä' is a row of totals"),
+        ("id,time,x\n7,1,12 mg\n7,2,14 mg", "row 2, column 'x': '12 mg' is not a number"),
         (CLEAN + "8,1,1,1\n", r"r.csv, row 6: series '8' without labels in .*l.csv"),
         (CLEAN.replace("80", "about 80"), "row 5, column 'hr': 'about 80' is not a number"),
         (CLEAN.replace("80", "#DIV/0!"), "row 5, column 'hr': '#DIV/0!' is not a number"),
         (CLEAN.replace("80", "1e39"), "row 5, column 'hr': '1e39' is infinite or too large"),
         (CLEAN.replace("80", '"80,5"'), "row 5, column 'hr': '80,5' is not a number with the decimal mark '.'"),
         (european(CLEAN).replace("80", "1.025"), "row 5, column 'hr': '1.025' may have decimals or thousands"),
-        (CLEAN.replace("temp\n", "temp\n,s,bpm,C\n"), "row 2, column 'id': a blank cell is not an id"),
         (CLEAN + "Total,,1271,74\n", "row 6, column 'time': a blank cell"),
         (CLEAN + "7,11,6", "row 6: the header has 4 cells, but this row has 3"),
         (CLEAN.replace("36.5", "36,5"), "row 2: the header has 4 cells, but this row has 5"),
         (CLEAN.replace("36.5", '"36.5'), "row 2: a quote is never closed"),
         (CLEAN.replace("38\n", '"38'), "row 5: a quote is never closed"),
         (CLEAN.replace("80", "0x50"), "row 5, column 'hr': '0x50' is not a number"),
-        ("id,time,x\n7,1,0x50", "row 2, column 'x': '0x50' is not a number"),
         (CLEAN.replace("temp", "hr"), "2 columns are named 'hr'"),
         (CLEAN.replace("time", "t"), "no column 'time'; it has 'id', 't', 'hr', 'temp'. Name yours with time="),
         (CLEAN.replace("id", "who"), "no column 'id'.*id="),
@@ -252,7 +253,14 @@ def test_a_workbook_keeps_dates_and_reports_errors(tmp_path):
     assert (data.ids.tolist(), data.readings.tolist(), data.Y.tolist()) == (["7"], [[1], [2.5]], [[1]])
     book.active["C3"] = "#DIV/0!"
     book.save(tmp_path / "r.xlsx")
-    with pytest.raises(ValueError, match="row 3, column 'x': '#ERROR'"):
+    with pytest.raises(ValueError, match="row 3, column 'x': '#DIV/0!'"):
+        load(tmp_path / "r.xlsx")
+    book.active["C3"] = "#N/A"
+    book.save(tmp_path / "r.xlsx")
+    np.testing.assert_array_equal(load(tmp_path / "r.xlsx").readings, [[nan], [2.5]])
+    book.active["C3"] = "=C2*2"
+    book.save(tmp_path / "r.xlsx")
+    with pytest.raises(ValueError, match="cell C3: the formula has no saved result"):
         load(tmp_path / "r.xlsx")
     book.copy_worksheet(book.active)
     book.save(tmp_path / "r.xlsx")
