@@ -18,7 +18,7 @@ from emc_gym.data.schema import Schema
 from emc_gym.data.tasks import TASKS, Task, find_task, names_task
 
 _TASK_OPTIONS = ("n_series", "length", "n_labels", "noise_channels", "seed")
-_NO_TABLE_OPTIONS = ("axes", "left_out", "categories", "counted", "joined_by", "longest_gap")
+_NO_TABLE_OPTIONS = ("axes", "left_out", "categories", "counted", "joined_by", "longest_gap", "numeric_times")
 _SCHEMA_OPTIONS = [field.name for field in fields(Schema) if field.name not in _NO_TABLE_OPTIONS]
 _ROLE_OPTIONS = ("labels", "label_columns", "static", "group", "ignore", "categorical")
 _TABLE_OPTIONS = (*_SCHEMA_OPTIONS, *_ROLE_OPTIONS, "blank_is_no", "horizon")

@@ -30,6 +30,7 @@ class Schema:
         counted: The events that have no value.
         joined_by: The column of ids in a table of labels or static variables.
         longest_gap: The longest time between two rows of a training series.
+        numeric_times: Its times were plain numbers, so that gap is in their own unit and not in seconds.
     """
 
     id: str | None = None
@@ -54,6 +55,7 @@ class Schema:
     counted: tuple[str, ...] = ()
     joined_by: str = "id"
     longest_gap: float | None = None
+    numeric_times: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

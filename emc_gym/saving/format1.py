@@ -29,6 +29,12 @@ def training(**changes: Any) -> Record:
     return Record("training", defaults | {"max_updates": 5000, "patience": 30, "device": "cpu"} | changes)
 
 
+def _schema(**fields: Any) -> Record:
+    empty = dict.fromkeys(("columns", "sum", "static_columns", "categories", "counted"), ())
+    gaps = {"longest_gap": None, "numeric_times": False}
+    return record("schema", encoding="utf-8", joined_by=fields["id"] or "id", **empty, **gaps, **fields)
+
+
 def _task(**fields: Any) -> Record:
     cost = record("cost", miss=1.0, false_alarm=1.0, delay=0.3, shared_delay=0.0, loss="hamming")
     return record("task", cost=cost, **fields)
@@ -82,17 +88,7 @@ def _pooling_networks(*, memory_size: Any, **rest: Any) -> Record:
 MIGRATION: dict[str, Callable[..., Record]] = {
     "cost": same("cost", shared_delay=0.0, loss="hamming"),
     "delay-table": same("delay-table"),
-    "schema": same(
-        "schema",
-        encoding="utf-8",
-        columns=(),
-        sum=(),
-        static_columns=(),
-        categories=(),
-        counted=(),
-        joined_by="id",
-        longest_gap=None,
-    ),
+    "schema": _schema,
     "task": _task,
     "training": same("training"),
     "bayes": _bayes,

@@ -98,7 +98,7 @@ def _train(options: argparse.Namespace) -> None:
     from emc_gym import Cost
     from emc_gym.files import check_writable
 
-    check_apart([options.out, STANDARD_STREAM], [*options.readings, options.labels, options.static])
+    check_apart([options.out], [*options.readings, options.labels, options.static])
     check_writable(options.out)
     settings = given(options, FITTING) | {"cost": Cost(**_prices(options))}
     for part in train(options.readings, given(options, READING), options.out, options.seed, **settings):

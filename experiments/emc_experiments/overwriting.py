@@ -14,7 +14,7 @@ Identity = tuple[int, int]  # A file's device and number, which are the same und
 
 
 def check_apart(outputs: Iterable[Path | str], inputs: Iterable[Any]) -> None:
-    """Refuse an output that is one of the `inputs`, or a file in a folder among them. `-` is a standard stream."""
+    """Refuse an output that is one of the `inputs`, or a table in a folder among them. `-` is a standard stream."""
     written = {identity: output for output in outputs if (identity := _identity(output, sys.stdout))}
     if not written:
         return
@@ -31,7 +31,9 @@ def _files(inputs: Iterable[Any]) -> Iterator[Path | str]:
         if source == STANDARD_STREAM:
             yield source
         elif path.is_dir():
-            yield from path.rglob("*")
+            from emc_gym.data.tables.sources import files_in, may_be_table  # It imports pandas.
+
+            yield from filter(may_be_table, files_in(path))
         else:
             yield path
 

@@ -197,6 +197,13 @@ def test_no_output_replaces_an_input(model, live, piped, capsys, command):
     assert {path: path.read_bytes() for path in before} == before
 
 
+def test_a_model_in_the_folder_of_its_readings_may_be_replaced(live):
+    events(300, 1)[1].to_csv("labels.csv", index=False)
+    for seed in range(2):
+        assert run("train", ".", "--labels", "labels.csv", "--step", 1, *CHEAP, "--seed", seed, "--out", "model") == 0
+    assert EarlyClassifier.load("model").random_state == 1
+
+
 @pytest.mark.parametrize("source", ["live.csv", "-"])
 def test_an_open_descriptor_is_appended_to(model, live, piped, source):
     Path("log").write_text("earlier\n")

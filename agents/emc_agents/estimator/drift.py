@@ -85,7 +85,7 @@ class DriftWatch:
     def __init__(self, ranges: TrainingRanges | None, features: Sequence[str], schema: Schema) -> None:
         self.named: set[str] = set()
         self._ranges = ranges
-        self._features = features
+        self._features = list(features)
         variable_of = {feature: name for name, _ in schema.categories for feature in schema.features_of([name])}
         self._variables = [variable_of.get(feature, feature) for feature in features]
         self._blocks = [] if ranges is None else [_Block(size) for size in _BLOCKS]

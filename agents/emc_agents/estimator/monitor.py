@@ -175,7 +175,7 @@ class Monitor:
         return made
 
     def _frame(self, decided: list[Decided]) -> pd.DataFrame:
-        columns = {
+        columns: dict[str, np.ndarray] = {
             name: np.array([row[position] for row in decided], _COLUMN_TYPES.get(name, float))
             for position, name in enumerate(Decided._fields)
         }
@@ -203,7 +203,10 @@ class Monitor:
 
     def _resume(self, path: Path) -> None:
         document, arrays = checkpoints.read(path)
-        if document.get("model") != self._model or not checkpoints.probes_agree(self._probe, arrays.pop("probe")):
+        with checkpoints.checked(path):
+            model = document["model"]
+            probe = arrays.pop("probe")
+        if model != self._model or not checkpoints.probes_agree(self._probe, probe):
             raise ValueError(f"{path} is the state of another model. Go on with that model, or begin a new state.")
         with checkpoints.checked(path):
             self._live.restore(document["live"], arrays.pop("totals"))

@@ -1,7 +1,6 @@
 """One stream whose rows are lent to live series, and which grows with their number."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -39,7 +38,7 @@ class Slots:
     def state(self, slots: Sequence[int]) -> dict[str, np.ndarray]:
         """That of the `slots` in use."""
         rows = np.array(slots, int)
-        arrays = {name: array[self._index(name, rows)] for name, array in self.stream.state().items()}
+        arrays = {name: array.take(rows, self._axis(name)) for name, array in self.stream.state().items()}
         return arrays | {_OPEN_LABELS: self.open_labels[rows]}
 
     def restore(self, slots: Sequence[int], state: Mapping[str, np.ndarray]) -> None:
@@ -55,13 +54,14 @@ class Slots:
         for name, array in arrays.items():
             if name not in self._runner_names:
                 state[name] = np.zeros((*array.shape[:-2], width, array.shape[-1]), array.dtype)
-            state[name][self._index(name, slots)] = array
+            axis = self._axis(name)
+            np.moveaxis(state[name], axis, 0)[slots] = np.moveaxis(array, axis, 0)
         stream.restore(state)
         self.stream = stream
         self.open_labels = np.ones((width, open_labels.shape[1]), bool)
         self.open_labels[slots] = open_labels
         self._free = np.setdiff1d(np.arange(width), slots)[::-1].tolist()
 
-    def _index(self, name: str, slots: np.ndarray) -> Any:
+    def _axis(self, name: str) -> int:
         """The runner's arrays have the series on their last axis, and the policy's on their second-last."""
-        return (..., slots) if name in self._runner_names else (..., slots, slice(None))
+        return -1 if name in self._runner_names else -2

@@ -19,7 +19,7 @@ _MOST_WORDS = 5  # In a category, on average. Longer texts are sentences.
 _TOP_ROWS = 50_000
 _SAMPLED_CELLS = 50
 _TEXTS_JUDGED = 2000
-_AMOUNT = re.compile(r"([$€£]?) ?[-+−]?[\d.,]*\d ?([^\s\d]{0,6})")  # Such as 12 mg, 45% or $3.
+_AMOUNT = re.compile(r"([$€£<>(]?) ?[-+−]?[\d.,]*\d ?([^\s\d]{0,6})")  # Such as 12 mg, $3, <0.1 or (4.5).
 
 
 class Kind(StrEnum):
@@ -111,5 +111,5 @@ def _are_mostly_numbers(counts: Counter[str]) -> bool:
     numbers = [text for text in counts if is_number(text)]
     if 2 * len(numbers) >= len(counts) or 2 * sum(counts[text] for text in numbers) >= counts.total():
         return True
-    units = Counter(amount.groups() for amount in map(_AMOUNT.fullmatch, counts) if amount)
-    return 2 * max(units.values(), default=0) > max(len(counts), 2)
+    units = Counter(amount.groups() for amount in map(_AMOUNT.fullmatch, counts.keys() - numbers) if amount)
+    return 2 * (len(numbers) + max(units.values(), default=0)) > max(len(counts), 2)

@@ -21,7 +21,7 @@ from emc_gym.data.tables.sources import open_table
 from emc_gym.data.tables.static import open_joined
 from emc_gym.data.tables.table import RawTable
 from emc_gym.data.tables.timeline import Timeline
-from emc_gym.data.tables.times import step_length
+from emc_gym.data.tables.times import TimeKind, step_length
 
 
 class _Contents(NamedTuple):
@@ -138,9 +138,13 @@ def _read_tables(
     elif schema.window:
         groups = np.array(rows.ids)
 
-    origin = _origin(parser, rows)
     schema = replace(
-        schema, decimal=parser.numbers.mark, dates=parser.times.order, origin=origin, left_out=(*left_out,)
+        schema,
+        decimal=parser.numbers.mark,
+        dates=parser.times.order,
+        origin=_origin(parser, rows),
+        numeric_times=parser.times.kind is TimeKind.NUMBER,
+        left_out=tuple(left_out),
     )
     return _Contents(schema, rows, found.names, Y, labels_by_row, groups)
 
@@ -154,8 +158,8 @@ def _with_variables(
     static_table: RawTable | None,
 ) -> Schema:
     """Settle the variables, and how each is read."""
-    tables = [each for each in (static_table, label_table, table) if each is not None]
-    static = roles.static(tables, static_table, labels)
+    tables = [each for each in (static_table, label_table) if each is not None]
+    static = roles.static(table, tables, static_table, labels)
     outcomes = list(labels)
     if label_table is not table and not schema.variables:
         # Any column of a table of outcomes may give the labels away, whether or not it is one of them.

@@ -18,11 +18,11 @@ from emc_gym.data.tables.rows import ParsedRows
 from emc_gym.data.tables.silence import Silence
 from emc_gym.data.tables.table import Sheet
 from emc_gym.data.tables.timeline import BEFORE_ZERO, steps_since
-from emc_gym.data.tables.times import step_length
+from emc_gym.data.tables.times import TimeKind, step_length
 from emc_gym.data.tables.totals import Totals
 from emc_gym.data.tables.tracks import MOST_DECIDED, LiveSeries, Track, Tracks
 
-_LONG_GAP = 2  # Times the longest in training.
+_LONG_GAP = 2  # Times the longest that is usual.
 
 
 class _RowError(Exception):
@@ -53,9 +53,7 @@ class LiveSteps:
         self._adding = Totals(schema)
         self._n_static = len(schema.features_of(schema.static_columns))
         self._length = None if schema.step is None else step_length(schema.step)
-        self._long_gap = math.inf
-        if schema.longest_gap and silence is None and not schema.window:
-            self._long_gap = _LONG_GAP * max(schema.longest_gap, self._length or 0)
+        self._names_gaps = silence is None and not schema.window
         self._n_series = 0
         self._noted: set[str] = set()
         self._batch = self._new_batch()
@@ -176,9 +174,9 @@ class LiveSteps:
             self._note_once("early", f"leaving out rows before their id's {self._schema.origin}: {rows.locate(row)}.")
             return
         step = self._step_of(track, time)
-        if track.rows and time - track.last_time > self._long_gap and not track.gap_named:
+        if self._names_gaps and not track.gap_named and time - track.last_time > self._long_gap(track):
             track.gap_named = True
-            problem = f"{rows.locate(row)} continues id {track.id!r} after a far longer gap than any in training."
+            problem = f"{rows.locate(row)} continues id {track.id!r} after an unusually long gap."
             advice = (" If it begins a new series, give ", Option("end"), " or ", Option("silence"), ".")
             self._report(OptionError(problem, *advice))
 
@@ -201,6 +199,17 @@ class LiveSteps:
             self._batch.add_row(track, row)
         if self._length is None and track.rows % self._schema.average == 0:
             self._hand_out(track, step + 1)
+
+    def _long_gap(self, track: Track) -> float:
+        """A row that comes later than this after the one before may well belong to another series."""
+        if not track.rows:
+            return math.inf
+        schema = self._schema
+        if schema.longest_gap and schema.numeric_times == (self._parser.times.kind is TimeKind.NUMBER):
+            return _LONG_GAP * max(schema.longest_gap, self._length or 0)
+        # Training says nothing of such times, so it is the length of a whole series at this one's pace.
+        pace = self._length or (track.last_time - track.first_time) / max(track.step, 1)
+        return _LONG_GAP * self._horizon * pace or math.inf
 
     def _step_of(self, track: Track, time: float) -> int:
         """Rows must come in order of time. Within a bin, any order will do."""

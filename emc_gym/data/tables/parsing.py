@@ -85,10 +85,12 @@ class Parser:
         self._counted = [position for position, name in enumerate(schema.variables) if name in schema.counted]
 
         by_id = [*schema.static_columns, *filter(None, [schema.origin_column])]
-        self.joined = [
-            StaticTable(table, schema, CellReader(schema, decimal, dates)) for table in joined if table.find(*by_id)
-        ]
-        self._table_of = {name: next((each for each in self.joined if each.has(name)), None) for name in by_id}
+        self.joined: list[StaticTable] = []
+        self._table_of: dict[str, StaticTable | None] = dict.fromkeys(by_id)
+        for table in joined:
+            if names := [name for name in by_id if self._table_of[name] is None and table.find(name)]:
+                self.joined.append(StaticTable(table, names, schema, CellReader(schema, decimal, dates)))
+                self._table_of |= dict.fromkeys(names, self.joined[-1])
         if schema.step is not None:
             step_length(schema.step)  # It refuses what is no step at all.
 

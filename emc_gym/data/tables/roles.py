@@ -74,30 +74,37 @@ class Roles:
             self._labels_among_readings = names
         return names
 
-    def static(self, tables: Sequence[RawTable], own_table: RawTable | None, labels: Sequence[str]) -> list[str]:
-        """The columns of the `tables` that the schema names; or else all that can be, of their `own_table` if any."""
+    def static(
+        self, readings: RawTable, joined: Sequence[RawTable], own_table: RawTable | None, labels: Sequence[str]
+    ) -> list[str]:
+        """The columns that the schema names, in any table; or else all that can be, in their `own_table` if any."""
         chosen = self._schema.static_columns
-        if not chosen:
-            tables = [] if own_table is None else [own_table]
-        # A column comes from the first table that has it.
-        table_of = {name: table for table in reversed(tables) for name in self._free_columns(table)}
-        names = distinct_names(table_of)
         if chosen:
+            tables = [*joined, readings]
+            names = distinct_names(name for table in tables for name in self._free_columns(table))
             names = matching(chosen, names, "static_columns")
+        elif own_table is None:
+            return []
+        else:
+            tables = [own_table]
+            changing = set(map(key, self._candidates(readings)))
+            names = distinct_names(self._free_columns(own_table))
+            self.pass_over([f"static {name}" for name in names if key(name) in changing], "also in the readings")
+            names = [name for name in names if key(name) not in changing]
+
+        def cells_of(name: str) -> pa.ChunkedArray:
+            return next(table for table in tables if table.find(name)).column(name)
+
         names = [name for name in names if name not in self._ignored]
-        found = self._variables(
-            names, chosen, [*labels, *self._label_columns], lambda name: table_of[name].column(name)
-        )
-        if tables and not found:
-            raise ValueError(f"{tables[0].source} has no static variable. Left out: {listing(self.left_out)}.")
+        found = self._variables(names, chosen, [*labels, *self._label_columns], cells_of)
+        if not found:
+            raise ValueError(f"{tables[0].source} has no static variable. Left out: {self._passed_over()}.")
         return found
 
     def variables(self, table: RawTable, labels: Sequence[str], static: Sequence[str]) -> list[str]:
         """Columns, or the names in an event log. None of the `labels` or `static` variables can be chosen."""
         schema = self._schema
-        names = (
-            distinct_names(table.categories(schema.variable).texts) if schema.variable else self._free_columns(table)
-        )
+        names = self._candidates(table)
         taken = {*map(key, self._labels_among_readings), *map(key, static)}
         names = [name for name in names if key(name) not in taken and name not in self._ignored]
         if schema.variables:
@@ -111,8 +118,7 @@ class Roles:
             found = self._variables(names, schema.variables, labels, table.column)
             found = self._leave_out(found, dict.fromkeys(self._other_ids(table, found), Kind.ID))
         if not found:
-            passed_over = (f"{name} ({reason})" for name, reason in self.left_out.items())
-            raise ValueError(f"{table.source} has no variable. Left out: {listing(passed_over)}.")
+            raise ValueError(f"{table.source} has no variable. Left out: {self._passed_over()}.")
         if not schema.variable and not schema.variables:
             self._check_not_event_log(table, names, found)
         return found
@@ -217,6 +223,13 @@ class Roles:
         id_codes = unsorted_ids(table, self._schema.id).codes[:_SAMPLED_ROWS].tolist()
         times = table.column(self._schema.time)[:_SAMPLED_ROWS].to_pylist()
         return 2 * len(set(zip(id_codes, times, strict=True))) <= len(times)
+
+    def _candidates(self, readings: RawTable) -> list[str]:
+        events = self._schema.variable
+        return distinct_names(readings.categories(events).texts) if events else self._free_columns(readings)
+
+    def _passed_over(self) -> str:
+        return listing(f"{name} ({reason})" for name, reason in self.left_out.items())
 
     def _free_columns(self, table: RawTable) -> list[str]:
         times = (table.find(self._schema.time), table.find(self._schema.origin_column))

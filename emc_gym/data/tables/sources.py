@@ -4,9 +4,10 @@ import gzip
 import io
 import os
 import re
+import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -59,6 +60,13 @@ def is_plain_text(path: Path) -> bool:
     return not path.is_dir() and path.suffix.lower() not in (".gz", ".ts", *_PARQUET, *_WORKBOOKS, *_OTHER_FORMATS)
 
 
+def may_be_table(path: Path) -> bool:
+    """Could this file of a folder be read? Neither a saved model is, whatever its name, nor an empty file."""
+    if path.suffix.lower() in _OTHER_FORMATS or not path.is_file() or not path.stat().st_size:
+        return False
+    return path.suffix.lower() in _TABLES or not zipfile.is_zipfile(path)
+
+
 def file_names(sources: Sequence[str]) -> list[str]:
     """Without their format; and without their folders, unless those are needed to tell them apart."""
     paths = [Path(os.path.abspath(re.sub(r"(?i)\.gz$", "", source))).with_suffix("") for source in sources]
@@ -86,8 +94,8 @@ def _files(source: Any, layout: Layout, skip: Sequence[Any]) -> tuple[list[Path]
     tables = []
     others = []
     for path in paths:
-        for file in _files_in(path, skipped) if path.is_dir() else [path]:
-            if file.resolve() in skipped:
+        for file in files_in(path) if path.is_dir() else [path]:
+            if any(map(file.resolve().is_relative_to, skipped)):
                 continue
             if file is path or _holds_table(file, layout):
                 tables.append(file)
@@ -100,16 +108,17 @@ def _files(source: Any, layout: Layout, skip: Sequence[Any]) -> tuple[list[Path]
     return tables, others
 
 
-def _files_in(folder: Path, skipped: set[Path]) -> list[Path]:
-    """At any depth."""
+def files_in(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    """At any depth, without hidden ones. A link may lead back to a folder `above`, and is then not followed."""
+    above |= {folder.resolve()}
     files = []
     for path in sorted(folder.iterdir()):
         if path.name.startswith(_HIDDEN) or _NEVER_DATA.fullmatch(path.name):
             continue
         if path.is_file():
             files.append(path)
-        elif path.is_dir() and path.resolve() not in skipped:
-            files += _files_in(path, skipped | {folder.resolve()})  # A link may lead back up.
+        elif path.is_dir() and path.resolve() not in above:
+            files += files_in(path, above)
     return files
 
 
@@ -127,7 +136,7 @@ def _holds_table(path: Path, layout: Layout) -> bool:
             return False
     if not header.matches or len(header.names) < 2:
         return False
-    rows = (next(csv_reader([line], header.separator), []) for line in top_lines)
+    rows: Iterator[list[str]] = (next(csv_reader([line], header.separator), []) for line in top_lines)
     return (header.matches > 1 and not layout.columns) or layout.time is None or any(map(looks_like_data, rows))
 
 

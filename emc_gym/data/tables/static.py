@@ -42,21 +42,18 @@ def one_for_each(
 
 
 class StaticTable:
-    """Those of a schema's static variables and origins that a table joined by id has. It is read once."""
+    """These columns, of static variables or origins, in a table that is joined by id. They are read once."""
 
-    def __init__(self, table: RawTable, schema: Schema, cells: CellReader) -> None:
+    def __init__(self, table: RawTable, names: Sequence[str], schema: Schema, cells: CellReader) -> None:
         self.source = table.source
         self.cells = cells
         table.require([schema.joined_by], " Tables are joined by id, never by position.")
         ids, codes = table.required_categories(schema.joined_by, "an id")
         self._code_of = {name: code for code, name in enumerate(ids)}
         self._by_id = {}
-        for name in filter(table.find, (*schema.static_columns, schema.origin_column or "")):
+        for name in names:
             by_id = one_for_each(table, name, read_column(cells, table, name, schema), codes, ids)
             self._by_id[name] = np.vstack((by_id, np.full(by_id.shape[1], np.nan)))  # The last row is `ABSENT`'s.
-
-    def has(self, name: str) -> bool:
-        return name in self._by_id
 
     def codes(self, ids: Sequence[str]) -> np.ndarray:
         """`ABSENT` for an id that has no row."""

@@ -245,7 +245,7 @@ class RawTable:
     def errors(self, refusal: Refusal) -> Iterator[OptionError]:
         """One for each bad cell."""
         cells = self.column(refusal.column)
-        for row in np.flatnonzero(refusal.bad):
+        for row in np.flatnonzero(refusal.bad).tolist():
             text = as_text(cells.slice(row, 1))[0].as_py()
             cell = repr(text[:_CHARACTERS_SHOWN]) if text else "a blank cell"
             yield OptionError(f"{self.locator.describe(row)}, column {refusal.column!r}: {cell} ", *refusal.problem)

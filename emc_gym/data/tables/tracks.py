@@ -2,8 +2,9 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import compress, islice
 from operator import attrgetter
 from typing import Any
 
@@ -63,8 +64,8 @@ class Track:
     place: int | None = None
 
 
-_track_values = attrgetter(*(each.name for each in fields(Track) if each.name not in ("series", "totals", "place")))
-_series_values = attrgetter(*(each.name for each in fields(LiveSeries)))
+_TRACK_FIELDS = [each.name for each in fields(Track) if each.name not in ("series", "totals", "place")]
+_SERIES_FIELDS = [each.name for each in fields(LiveSeries)]
 
 
 class Tracks:
@@ -123,28 +124,34 @@ class Tracks:
                     break
 
     def state(self) -> tuple[dict[str, Any], np.ndarray]:
-        """Values that JSON can hold, and the totals of the open tracks that have any."""
-        totals = []
-        document: dict[str, Any] = {"forgotten": self.forgotten}
-        for name, group in self._groups().items():
-            entries = []
-            for track in group.values():
-                series = None if track.series is None else _series_values(track.series)
-                entries.append((_track_values(track), series, track.totals is not None))
-                if track.totals is not None:
-                    totals.append(track.totals)
-            document[name] = entries
-        return document, np.array(totals)
+        """Values that JSON can hold, and the totals of the tracks that have any."""
+        tracks = [track for group in self._groups() for track in group.values()]
+        document = {
+            "forgotten": self.forgotten,
+            "sizes": list(map(len, self._groups())),
+            "tracks": _columns(tracks, _TRACK_FIELDS),
+            "series": _columns([track.series for track in tracks if track.series], _SERIES_FIELDS),
+            "have_series": [track.series is not None for track in tracks],
+            "have_totals": [track.totals is not None for track in tracks],
+        }
+        return document, np.array([track.totals for track in tracks if track.totals is not None])
 
     def restore(self, document: dict[str, Any], totals: np.ndarray) -> None:
         self.forgotten = document["forgotten"]
-        next_totals = iter(totals)
-        for name, group in self._groups().items():
-            for values, series, has_totals in document[name]:
-                track = Track(*values)
-                track.series = None if series is None else LiveSeries(*series)
-                track.totals = next(next_totals).copy() if has_totals else None
-                group[track.id] = track
+        tracks = list(map(Track, *document["tracks"]))
+        all_series = map(LiveSeries, *document["series"])
+        for track, series in zip(compress(tracks, document["have_series"]), all_series, strict=True):
+            track.series = series
+        for track, own in zip(compress(tracks, document["have_totals"]), totals, strict=True):
+            track.totals = own.copy()
+        in_order = iter(tracks)
+        for group, size in zip(self._groups(), document["sizes"], strict=True):
+            group.update((track.id, track) for track in islice(in_order, size))
 
-    def _groups(self) -> dict[str, OrderedDict[str, Track]]:
-        return {"open": self.open, "decided": self.decided, "ended": self.ended}
+    def _groups(self) -> list[OrderedDict[str, Track]]:
+        return [self.open, self.decided, self.ended]
+
+
+def _columns(items: Sequence[object], names: Sequence[str]) -> list[list[Any]]:
+    """A list for each field, which is several times as quick to make and write as one for each item."""
+    return [list(map(attrgetter(name), items)) for name in names]

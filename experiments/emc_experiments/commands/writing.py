@@ -32,7 +32,7 @@ class DecisionWriter:
             file.write(_HEADER)
 
     def write(self, outcomes: Iterable[Outcome]) -> None:
-        self._csv.writerows(filter(self._is_wanted, map(self._cells, outcomes)))
+        self._csv.writerows(cells for cells in map(self._cells, outcomes) if self._is_wanted(cells))
         self._file.flush()
 
     def checkpoint(self) -> dict[str, Any] | None:

@@ -26,6 +26,7 @@ from emc_gym import Dataset, load
 
 ROWS = 10_000_000
 _ROUNDS = 3
+_CPU = 0
 _WIDE_VARIABLES = 3
 _WIDE_LENGTH = 100
 _LABELS = 4
@@ -45,7 +46,7 @@ def run(seeds: Sequence[int], workers: int, out: Path) -> str:
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         tables = [
-            markdown_table([f"{ROWS:,} rows", "`load`", "`read_csv`", "Ratio"], _beside_pandas(folder)),
+            markdown_table([f"{ROWS:,} rows", "`load`", "`read_csv`", "Ratio", "By the clock"], _beside_pandas(folder)),
             markdown_table(["Size", "`load`", "Its peak memory", "`predict`"], _growth(folder)),
             markdown_table(["Answer", "Time"], [_help(), _refusal(folder)]),
         ]
@@ -113,17 +114,18 @@ def _beside_pandas(folder: Path) -> Iterator[list[str]]:
     for title, columns, step in cases:
         readings, labels = _write(folder, columns)
         loading = partial(load, readings, labels=labels, step=step)
-        ours, theirs = _cpu_seconds(loading, partial(pd.read_csv, readings))
-        yield [title, duration(ours), duration(theirs), f"{ours / theirs:.2f}×"]
+        ours, theirs = _seconds(loading, partial(pd.read_csv, readings))
+        yield [title, duration(ours[_CPU]), duration(theirs[_CPU]), *(f"{ratio:.1f}×" for ratio in ours / theirs)]
 
 
-def _cpu_seconds(*calls: Callable[[], object], rounds: int = _ROUNDS) -> np.ndarray:
-    """The median of each, taken in turns. By the clock, a call that uses several threads would look cheaper."""
-    seconds = np.zeros((rounds, len(calls)))
-    for place in np.ndindex(seconds.shape):
-        start = time.process_time()
-        calls[place[1]]()
-        seconds[place] = time.process_time() - start
+def _seconds(*calls: Callable[[], object], rounds: int = _ROUNDS) -> np.ndarray:
+    """`[calls, 2]`, the medians in CPU time and by the clock. They differ where a call uses several threads."""
+    seconds = np.zeros((rounds, len(calls), 2))
+    for turn in seconds:
+        for call, own in zip(calls, turn, strict=True):
+            own -= time.process_time(), time.perf_counter()
+            call()
+            own += time.process_time(), time.perf_counter()
     return np.median(seconds, axis=0)
 
 
@@ -144,7 +146,7 @@ def _growth(folder: Path) -> Iterator[list[str]]:
         loading = partial(load, readings, labels=labels, step=step)
         _reading_every_step(loading()).save(model)
         predicting = partial(main, ["predict", str(model), str(readings), "--out", str(folder / "decisions.csv")])
-        load_seconds, predict_seconds = _cpu_seconds(loading, predicting, rounds=1)
+        load_seconds, predict_seconds = _seconds(loading, predicting, rounds=1)[:, _CPU]
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             megabytes = fresh.submit(_peak_megabytes, loading).result()
         yield [title, duration(load_seconds), f"{megabytes:,.0f} MB", duration(predict_seconds)]

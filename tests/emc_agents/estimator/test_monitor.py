@@ -209,7 +209,13 @@ def test_an_id_that_comes_again_much_later_is_named(patient, caplog):
     assert not caplog.messages
     assert monitor.update(pd.DataFrame([row("a", 500), row("a", 900)])).empty
     (message,) = caplog.messages
-    assert "continues id 'a' after a far longer gap than any in training" in message
+    assert "continues id 'a' after an unusually long gap" in message
+
+    caplog.clear()
+    numbered = pd.DataFrame([row("a", 0, time=time) for time in (0, 50_000, 100_000, 9_000_000)])
+    patient.monitor().update(numbered)
+    assert [message.split()[4] for message in caplog.messages] == ["continues"]
+    assert "row 3" in caplog.text
 
 
 def test_an_id_without_static_values_is_named_and_still_decided(patient, caplog):

@@ -106,6 +106,12 @@ def test_the_labels_other_columns_are_listed_and_used_only_when_named():
         pd.testing.assert_frame_equal(frame(data), expected)
 
 
+def test_a_static_column_does_not_displace_a_variable_of_the_same_name():
+    data = load(CASES / "telemetry.csv", static=pd.read_csv(CASES / "machines.csv").assign(volt=220), **MACHINES)
+    np.testing.assert_allclose(frame(data)["volt"], pd.read_csv(CASES / "telemetry.csv")["volt"], 1e-6)
+    assert "static volt (also in the readings)" in data.schema.left_out
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

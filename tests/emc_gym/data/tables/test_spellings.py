@@ -204,6 +204,7 @@ def test_a_decimal_mark_far_down_is_found(read):
         (CLEAN + "\n  \nTotal,30,1271,74\n", "r.csv, row 8: 'Total' is a row of totals"),
         (CLEAN + "7,1,,\n" * 9 + "Yhteensä,39,1271,74\n", "r.csv, row 15: 'Yhteensä' is a row of totals"),
         ("id,time,x\n7,1,12 mg\n7,2,14 mg", "row 2, column 'x': '12 mg' is not a number"),
+        ("id,time,x\n7,1,(1.5)\n7,2,(2)\n7,3,4", r"row 2, column 'x': '\(1.5\)' is not a number"),
         (CLEAN + "8,1,1,1\n", r"r.csv, row 6: series '8' without labels in .*l.csv"),
         (CLEAN.replace("80", "about 80"), "row 5, column 'hr': 'about 80' is not a number"),
         (CLEAN.replace("80", "#DIV/0!"), "row 5, column 'hr': '#DIV/0!' is not a number"),
