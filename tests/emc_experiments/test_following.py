@@ -145,6 +145,13 @@ def test_the_input_may_be_replayed_from_any_row_up_to_the_checkpoint(model, live
     assert_same_decisions("out.csv", "whole.csv")
 
 
+def test_rows_of_units_are_left_out_of_a_pipe_too(model, live, piped, capsys):
+    assert piped(live, "predict", model, "-", "--out", "plain.csv") == 0
+    assert piped([live[0], ",h,,°C\n", *live[1:]], "predict", model, "-", "--out", "out.csv") == 0
+    assert capsys.readouterr().err == "emc-gym: note: left out 1 rows (units).\n"
+    assert_same_decisions("out.csv", "plain.csv")
+
+
 def test_a_state_from_another_model_is_refused_and_kept(model, live, capsys):
     assert run("predict", model, "live.csv", "--state", "state") == 0
     saved = Path("state").read_bytes()

@@ -10,6 +10,7 @@ from emc_gym.data.tables.numbers import NO, NOT_MEASURED
 from emc_gym.data.tables.ordering import drops_repeats
 from emc_gym.data.tables.parsing import Parser, event_columns
 from emc_gym.data.tables.rows import ParsedRows
+from emc_gym.data.tables.sources import file_names
 from emc_gym.data.tables.table import Categories, RawTable, Sheet, as_text
 
 _NOT_THE_END = {*NOT_MEASURED, *NO, "0", "0.0", "0,0"}
@@ -82,7 +83,7 @@ class LiveParser:
     def _ids(self, table: RawTable) -> list[str]:
         column = self._parser.id_column(table)
         if column is None:
-            return [table.source] * len(table)
+            return file_names([table.source]) * len(table)
         ids = as_text(table.column(column)).to_pylist()
         if "" in ids:
             table.required_categories(column, "an id")

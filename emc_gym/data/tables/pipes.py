@@ -12,7 +12,7 @@ import numpy as np
 
 from emc_gym.data.errors import OptionError
 from emc_gym.data.tables.header import SPACE, Layout
-from emc_gym.data.tables.table import Sheet, text_columns
+from emc_gym.data.tables.table import MOST_UNIT_ROWS, Sheet, text_columns
 from emc_gym.data.tables.text import LONGEST_ROW, UNCLOSED, csv_reader, fitted, not_decodable, read_header
 
 _READ_SIZE = 256 << 10
@@ -23,9 +23,14 @@ Row = tuple[int, str]
 
 
 class Pipe:
-    """Waits for the header. Iterating then gives the whole rows that have arrived, at once and after each read."""
+    """Waits for the header. Iterating then gives the whole rows that have arrived, at once and after each read.
+
+    Attributes:
+        unit_rows: How many rows of units have been left out, under the header.
+    """
 
     def __init__(self, source: str, stream: io.BufferedIOBase, layout: Layout) -> None:
+        self.unit_rows = 0
         self._source = source
         self._layout = layout
         self._arrivals = _arrivals(stream, layout.encoding)
@@ -65,7 +70,13 @@ class Pipe:
                 errors.append(OptionError(f"{self._source}, row {number}: {error}"))
         names = self._header.names
         columns = text_columns(cells, len(names))
-        return Sheet(self._source, names, columns, np.array(numbers, int), self._header.separator), errors
+        sheet = Sheet(self._source, names, columns, np.array(numbers, int), self._header.separator)
+        is_top = numbers[:1] == [self._header.row + self.unit_rows + 1]
+        if is_top and self._layout.time:
+            count = sheet[: MOST_UNIT_ROWS - self.unit_rows].count_unit_rows(self._layout.time)
+            self.unit_rows += count
+            sheet = sheet[count:]
+        return sheet, errors
 
     def _take(self, line: str, rows: list[Row]) -> None:
         """Add the row that this line ends, if it ends one."""

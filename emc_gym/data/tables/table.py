@@ -16,7 +16,7 @@ from emc_gym.data.errors import MessagePart, OptionError
 from emc_gym.data.matching import key, listing
 
 _CHARACTERS_SHOWN = 60
-_MOST_UNIT_ROWS = 3
+MOST_UNIT_ROWS = 3
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 _TEXT_TYPES = (pa.string(), pa.large_string())
 _BLANK = pa.scalar("")
@@ -119,12 +119,12 @@ class Sheet:
         position = self.find(time)
         if position is None or not is_text(self.columns[position]):
             return 0
-        for row in range(min(len(self), _MOST_UNIT_ROWS)):
+        for row in range(min(len(self), MOST_UNIT_ROWS)):
             if re.search(r"\d", self.columns[position][row].as_py() or ""):
                 return row
             if any(_PLAIN_NUMBER.fullmatch(str(cells[row].as_py()).strip()) for cells in self.columns):
                 return row
-        return min(len(self), _MOST_UNIT_ROWS)
+        return min(len(self), MOST_UNIT_ROWS)
 
     @cached_property
     def _positions(self) -> tuple[dict[str, list[int]], dict[str, list[int]]]:

@@ -77,7 +77,10 @@ def _follow_with_state(monitor: Monitor, pipe: Pipe, writer: DecisionWriter, sta
 
 
 def _read(monitor: Monitor, pipe: Pipe, rows: Sequence[Row]) -> list[Decided]:
+    unit_rows = pipe.unit_rows
     sheet, errors = pipe.sheet(rows)
+    if pipe.unit_rows > unit_rows:
+        note(f"left out {pipe.unit_rows - unit_rows} rows (units).")
     for error in errors:
         monitor.skip(error)
     return monitor.read(sheet)

@@ -110,6 +110,24 @@ def test_rows_in_any_batches_and_across_a_restart_decide_as_the_whole_table(shap
     pd.testing.assert_frame_equal(joined([at_once.update(rows), at_once.end()]), decisions, atol=1e-5)
 
 
+def test_bins_begin_at_each_ids_own_time_and_take_their_rows_in_any_order(caplog):
+    def admitted(n, seed):
+        rows, stays = ward(n, seed)
+        return rows, stays.assign(admitted=START + pd.to_timedelta(stays.index * 60 + 10, "min"))
+
+    rows, stays = admitted(80, 0)
+    clf = EarlyClassifier("threshold", model="lstm-untrained", budget=0.7)
+    clf.fit(load(rows, labels=stays, label_columns="fever", step="2h", origin="admitted"))
+    rows, stays = admitted(40, 1)
+    rows = rows.merge(stays[["id", "admitted"]]).sample(frac=1, random_state=0)
+    arriving = rows.iloc[np.argsort((rows["time"] - rows["admitted"]) // pd.Timedelta("2h"), kind="stable")]
+    monitor = clf.monitor(static=stays)
+    parts = in_batches(monitor, arriving.drop(columns="admitted"), np.random.default_rng(0))
+    assert_as_on_the_whole_table(clf, rows, joined([*parts, monitor.end()]))
+    (note,) = caplog.messages
+    assert note.startswith("leaving out rows before their id's admitted")
+
+
 class Counting(Policy):
     """Halts when its probabilities so far add up to enough, which it must remember."""
 
