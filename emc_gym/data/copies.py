@@ -17,7 +17,7 @@ def copy_units(series: Series) -> np.ndarray:
     halves = []
     wholes = []
     for i in range(len(series)):
-        values = series.series(i).ravel()
+        values = np.ascontiguousarray(series.series(i)).ravel()
         middle = len(values) // 2
         digest = blake2b(values[:middle].data, digest_size=16)
         halves.append(digest.digest())

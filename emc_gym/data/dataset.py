@@ -12,7 +12,7 @@ from emc_gym.data import checks
 from emc_gym.data.classes import classes_of, is_flat, one_hot
 from emc_gym.data.copies import copy_units
 from emc_gym.data.frames import as_pandas, is_pandas, names_of
-from emc_gym.data.matching import key, need_matching, positions
+from emc_gym.data.matching import key, listing, need_matching, positions
 from emc_gym.data.series import Series
 from emc_gym.data.splitting import partition, units
 
@@ -127,14 +127,22 @@ class Dataset(Series):
         return part._replaced(Y=part.Y.take(chosen, axis=1), label_names=names, classes=None, task=None)
 
     def with_labels(self, names: Sequence[str]) -> Self:
-        """With these labels in this order. Among classes, one that is not here is nobody's."""
+        """With these labels in this order."""
         if self.exclusive and tuple(names) != self.label_names:
-            same = np.equal.outer([key(name) for name in self.label_names], [key(name) for name in names])
-            Y = (self.Y @ same).astype(np.float32)
-            return self._replaced(Y=Y, label_names=tuple(names), classes=np.array(names))
+            return self.with_classes(names)
         if not need_matching(names, self.label_names, "label"):
             return self
         return self.subset(labels=positions(names, self.label_names))
+
+    def with_classes(self, classes: Any) -> Self:
+        """With these classes in this order. A series of any other class is of none of them."""
+        names = checks.column_names(classes, len(classes), "label")
+        own = self.label_names if self.classes is None else checks.column_names(self.classes, self.n_labels, "label")
+        same = np.array([[key(ours) == key(theirs) for theirs in names] for ours in own])
+        if not (self.exclusive or same.any()):
+            raise ValueError(f"The classes are {listing(names)}, but these series have the labels {listing(own)}.")
+        Y = (self.Y @ same).astype(np.float32)
+        return self._replaced(Y=Y, label_names=names, classes=_checked_classes(classes, Y))
 
     def with_groups(self, groups: Any) -> Self:
         """With these groups `[N]`, or with none."""

@@ -5,6 +5,8 @@ import numpy as np
 # As shares of a reading's size. Float32 blurs a change below the first, and one below the second is mere rounding.
 _BLURRED = 2.0**-16
 _ROUNDING = 2.0**-46
+_FIRST_ROWS = 100_000
+_ENOUGH_CHANGES = 100
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -17,16 +19,24 @@ def narrowed(readings: np.ndarray, dtype: np.dtype | None = None) -> np.ndarray:
         needs_more = readings.dtype != np.float32 and any(map(_changes_finely, readings.T))
         dtype = np.dtype(np.float64 if needs_more else np.float32)
     if dtype == np.float64:
-        return np.where(np.abs(readings) > _LARGEST, np.inf, readings.astype(dtype, copy=False))
+        return np.where(np.abs(readings) > _LARGEST, np.inf, np.ascontiguousarray(readings, dtype))
     if readings.dtype == dtype:
-        return readings
+        return np.ascontiguousarray(readings)
     with np.errstate(over="ignore"):
-        return readings.astype(dtype)
+        return readings.astype(dtype, order="C")
 
 
 def _changes_finely(values: np.ndarray) -> bool:
     """Would float32 blur most changes from one reading to the next, as it does those of a counter near 1e9?"""
+    real, coarse = _count_changes(values[:_FIRST_ROWS])
+    if real < _ENOUGH_CHANGES and len(values) > _FIRST_ROWS:
+        real, coarse = _count_changes(values)
+    return real > 2 * coarse
+
+
+def _count_changes(values: np.ndarray) -> tuple[int, int]:
+    """Those that are more than rounding, and those that float32 keeps."""
     values = values[np.abs(values) <= _LARGEST]
     change = np.abs(np.diff(values))
     size = np.abs(values[1:])
-    return np.count_nonzero(change > _ROUNDING * size) > 2 * np.count_nonzero(change > _BLURRED * size)
+    return int(np.count_nonzero(change > _ROUNDING * size)), int(np.count_nonzero(change > _BLURRED * size))

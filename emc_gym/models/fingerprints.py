@@ -6,7 +6,8 @@ from hashlib import blake2b
 import numpy as np
 
 from emc_gym.data import Series
-from emc_gym.saving.fields import Count, Indices
+from emc_gym.data.copies import copy_units
+from emc_gym.saving.fields import Count, Indices, Share
 
 NOT_FOUND = -1
 _STRAY_COPIES = 0.05  # The share of new series that may be copies of old ones in any case.
@@ -15,20 +16,29 @@ _STANDARD_DEVIATIONS = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Fingerprints:
-    """A 64-bit hash of each of some series' readings up to the `horizon`."""
+    """A 64-bit hash of each of some series' readings up to the `horizon`.
+
+    Attributes:
+        repeating: The share of them that repeat another by chance, not as its copy.
+    """
 
     hashes: Indices
     horizon: Count
+    repeating: Share
 
     @classmethod
     def of(cls, series: Series, horizon: int) -> "Fingerprints":
-        digests = (blake2b(series.series(i)[:horizon].tobytes(), digest_size=8).digest() for i in range(len(series)))
-        return cls(np.frombuffer(b"".join(digests), "<u8"), horizon)
+        hashes = _hashes(series, horizon)
+        distinct = hashes
+        if len(np.unique(hashes)) < len(hashes):
+            distinct = hashes[np.unique(copy_units(series), return_index=True)[1]]
+        _, repeats = np.unique(distinct, return_counts=True)
+        return cls(hashes, horizon, float(repeats[repeats > 1].sum() / max(len(distinct), 1)))
 
     def find(self, series: Series) -> np.ndarray:
         """`[N]`, each one's position among these series, or `NOT_FOUND`."""
         position = {value: i for i, value in enumerate(self.hashes.tolist())}
-        return np.array([position.get(value, NOT_FOUND) for value in self.of(series, self.horizon).hashes.tolist()])
+        return np.array([position.get(value, NOT_FOUND) for value in _hashes(series, self.horizon).tolist()])
 
     def cover(self, series: Series) -> bool:
         """Are more of `series` among these than chance explains?
@@ -38,9 +48,13 @@ class Fingerprints:
         """
         if len(self.hashes) == 0:
             return False
-        _, copies = np.unique(self.hashes, return_counts=True)
-        by_chance = min(copies[copies > 1].sum() / len(self.hashes) + _STRAY_COPIES, 1)
+        by_chance = min(self.repeating + _STRAY_COPIES, 1)
         expected = by_chance * len(series)
         spread = np.sqrt(expected * (1 - by_chance))
         found = np.count_nonzero(self.find(series) != NOT_FOUND)
         return bool(found > expected + _STANDARD_DEVIATIONS * spread)
+
+
+def _hashes(series: Series, horizon: int) -> np.ndarray:
+    digests = (blake2b(series.series(i)[:horizon].tobytes(), digest_size=8).digest() for i in range(len(series)))
+    return np.frombuffer(b"".join(digests), "<u8")

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from emc_agents import guarantee
 from emc_agents.base import Agent, OfflineAgent, check_same_shape
 from emc_agents.estimator import inputs, targets
+from emc_agents.estimator.drift import TrainingRanges
 from emc_agents.estimator.progress_bar import progress_bar
 from emc_agents.estimator.row_splits import TrainingTable
 from emc_agents.estimator.saved import SavedClassifier
@@ -36,6 +37,8 @@ from emc_gym.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from emc_agents.estimator.monitor import Monitor
 
 DEFAULT_MODEL = "ensemble"
 _SEEDS = 2**31
@@ -63,7 +66,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         agent_: The fitted agent; its model is `agent_.model_`.
         certificate_: A `Certificate`, or None without `max_accuracy_loss`.
-        horizon_, label_names_, feature_names_, n_features_in_, classes_, schema_: From the training data.
+        dtype_: That in which readings are read: float32, unless the training series needed float64.
+        horizon_, label_names_, feature_names_, n_features_in_, classes_, schema_, ranges_: From the training data.
     """
 
     # With metadata routing on, the groups reach `fit` without being asked for.
@@ -124,7 +128,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             else:
                 agent, certificate = self._fit_certified(agent, self.max_accuracy_loss, train, val, progress)
         self._take_on(agent, certificate, train.label_names, train.feature_names, train.schema, classes)
-        self._dtype = train.readings.dtype
+        self.dtype_ = train.readings.dtype
+        self.ranges_: TrainingRanges | None = TrainingRanges.of(train, self.horizon_)
         self._training_table = TrainingTable.of(train, self.horizon_) if from_table else None
         return self
 
@@ -161,7 +166,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         X = as_pandas(X)
         y = as_pandas(y)
         exclusive = self.agent_.cost.loss == "class"
-        data = _like_training(X, y, None, self.schema_, self._classes, exclusive).with_labels(self.label_names_)
+        data = _like_training(X, y, None, self.schema_, self._classes, exclusive)
+        data = data if exclusive else data.with_labels(self.label_names_)
         if data.n_labels != len(self.label_names_):
             raise ValueError(f"Y has {data.n_labels} labels, but the classifier has {len(self.label_names_)}.")
         if self._training_table is not None and is_pandas(X, "DataFrame"):
@@ -181,7 +187,33 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     def stream(self, n_series: int | None = None) -> Stream:
         """One live series, or `n_series` of them that can advance together."""
         check_is_fitted(self)
-        return Stream(self.agent_, self.feature_names_, n_series, self._classes, self._dtype)
+        return Stream(self.agent_, self.feature_names_, n_series, self._classes, self.dtype_)
+
+    def monitor(
+        self,
+        resume: str | os.PathLike[str] | None = None,
+        *,
+        end: str | None = None,
+        silence: Any = None,
+        report: Any = None,
+        **reading: Any,
+    ) -> "Monitor":
+        """Any number of live series, by id, from rows like those of the training table.
+
+        Args:
+            resume: A file that `Monitor.save` wrote, for this classifier.
+            end: The column, or the event, that marks a series' last row.
+            silence: The time without a row after which a series has ended, such as `"6h"`.
+            report: Called with a message for each row that is skipped, and for each note. By default they are logged.
+            **reading: `static`, a table of static variables; and `load`'s options for how rows are written.
+        """
+        from emc_agents.estimator.monitor import Monitor  # These import pandas.
+        from emc_gym.data.tables.unlabelled import parser_for
+
+        check_is_fitted(self)
+        parser = parser_for(self.schema_, self.feature_names_, **reading)
+        settings = {"end": end, "silence": silence, "report": report, "resume": resume}
+        return Monitor(self.agent_, self.label_names_, self.ranges_, parser, self.dtype_, **settings)
 
     def plot(self, X: Any, index: int = 0) -> "Figure":
         """Why series `index` of `X`, or the one series `[T, M]`, was decided when it was."""
@@ -209,7 +241,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             feature_names=self.feature_names_,
             schema=self.schema_,
             classes=self._classes,
-            double_precision=bool(self._dtype == np.float64),
+            double_precision=bool(self.dtype_ == np.float64),
+            ranges=self.ranges_,
         )
         files.save(saved, Path(path).expanduser())
 
@@ -226,7 +259,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         classifier = cls(**{name: getattr(saved, name) for name in cls._get_param_names()})
         names = saved.label_names, saved.feature_names
         classifier._take_on(saved.fitted_agent, saved.certificate, *names, saved.schema, saved.classes)
-        classifier._dtype = np.dtype(np.float64 if saved.double_precision else np.float32)
+        classifier.dtype_ = np.dtype(np.float64 if saved.double_precision else np.float32)
+        classifier.ranges_ = saved.ranges
         classifier._training_table = None
         return classifier
 
@@ -242,7 +276,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
 
     def _series(self, X: Any, ongoing: bool) -> Series:
         check_is_fitted(self)
-        return inputs.unlabelled(X, self.schema_, self.feature_names_, self.horizon_, ongoing, self._dtype)
+        return inputs.unlabelled(X, self.schema_, self.feature_names_, self.horizon_, ongoing, self.dtype_)
 
     def _take_on(
         self,
@@ -316,7 +350,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
 def _like_training(X: Any, y: Any, groups: Any, schema: Any, classes: np.ndarray | None, exclusive: bool) -> Dataset:
     """Further labelled series, whose 1-D `y` need not hold every one of the training series' classes."""
     if exclusive:
-        return inputs.labelled(X, y, groups, like=schema, classes=classes)
+        return inputs.labelled(X, y, groups, like=schema, classes=classes).with_classes(classes)
     return inputs.labelled(X, targets.encoded(y, classes), groups, like=schema)
 
 

@@ -1,7 +1,6 @@
 """Turns what a caller gives the estimator into series and readings. Whatever has names is matched by them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from emc_gym import Dataset, Series, load
 from emc_gym.data import Schema, checks
 from emc_gym.data.classes import is_flat, one_hot
+from emc_gym.data.features import with_absent_values
 from emc_gym.data.frames import as_pandas, is_pandas, names_of
 from emc_gym.data.matching import are_named, positions
 from emc_gym.data.precision import narrowed
@@ -38,7 +38,12 @@ def labelled(
 def validation_series(validation: Dataset, train: Dataset) -> Dataset:
     """With the training series' variables and labels, in their order."""
     _check_steps(validation, train.schema)
-    return validation.with_variables(train.feature_names).with_labels(train.label_names)
+    wider = with_absent_values(validation, train.schema)
+    if wider is not validation:
+        kept: dict[str, Any] = {name: getattr(validation, name) for name in ("horizon", "groups", "label_names")}
+        validation = Dataset(wider, validation.Y, **kept)
+    validation = validation.with_variables(train.feature_names)
+    return validation.with_classes(train.classes) if train.exclusive else validation.with_labels(train.label_names)
 
 
 def unlabelled(
@@ -49,7 +54,7 @@ def unlabelled(
     if is_pandas(X, "DataFrame"):
         from emc_gym.data.tables.unlabelled import parser_for, read_series  # It imports pandas.
 
-        series = read_series(X, parser_for(schema, feature_names), horizon, ongoing)
+        series = read_series(X, parser_for(schema, feature_names), horizon, ongoing, dtype)
         if not ongoing and not series.lengths.all():
             assert series.ids is not None
             empty = str(series.ids[series.lengths.argmin()])
@@ -57,7 +62,7 @@ def unlabelled(
         return series
     series = Series(X, dtype=dtype)
     _check_steps(series, schema)
-    series = series.with_variables(feature_names)
+    series = with_absent_values(series, schema).with_variables(feature_names)
     if series.n_features != len(feature_names):
         raise ValueError(
             f"X has {series.n_features} features, but EarlyClassifier is expecting {len(feature_names)} "
@@ -106,18 +111,18 @@ def _from_table(X: Any, Y: Any, groups: Any, horizon: int | None, like: Schema) 
         )
     if Y is not None and Y.index.names == [None] and Y.index.inferred_type == "string" and "id" not in Y:
         Y = Y.rename_axis("id")  # An index of numbers could be positions, so it must be named.
-    options = asdict(like)
-    del options["axes"], options["left_out"]
-    if like.variable:  # An event log need not mention every variable.
-        del options["variables"]
-    return load(X, labels=Y, group=groups, horizon=horizon, **options)
+    if not like.variables:
+        return load(X, labels=Y, group=groups, horizon=horizon)
+    from emc_gym.data.tables.labelled import read_dataset  # It imports pandas.
+
+    return read_dataset(X, like, settled=True, labels=Y, group=groups, horizon=horizon)
 
 
 def _check_steps(series: Series, schema: Schema | None) -> None:
     """Series from a table must have been cut into steps as the training series were."""
     if not (series.schema and schema and series.schema.variables and schema.variables):
         return
-    for name in ("step", "origin", "average"):
+    for name in ("step", "origin", "average", "sum"):
         theirs = getattr(series.schema, name)
         ours = getattr(schema, name)
         if theirs != ours:

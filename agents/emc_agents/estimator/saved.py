@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from emc_agents.base import Agent
+from emc_agents.estimator.drift import TrainingRanges
 from emc_agents.guarantee import Certificate
 from emc_agents.policy import Policy
 from emc_gym import Cost
@@ -35,6 +36,7 @@ class SavedClassifier:
     schema: Schema | None
     classes: np.ndarray | None
     double_precision: bool
+    ranges: TrainingRanges | None
 
     def check_loaded(self) -> None:
         model = self.fitted_agent.model_
@@ -42,3 +44,4 @@ class SavedClassifier:
         require(len(self.feature_names) == model.n_features, "the variable names do not fit the model")
         n_classes = max(model.n_labels, 2)
         require(self.classes is None or self.classes.shape == (n_classes,), "the classes do not fit the model")
+        require(self.ranges is None or len(self.ranges.low) == model.n_features, "the ranges do not fit the model")

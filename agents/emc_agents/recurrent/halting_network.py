@@ -7,7 +7,7 @@ import numpy as np
 
 from emc_agents.hazard import HazardPolicy, Memory
 from emc_agents.policy import Observation
-from emc_gym import Cost
+from emc_gym import Cost, logistic
 from emc_gym.envs.label_features import other_labels
 from emc_gym.saving.fields import Floats, Positive
 
@@ -48,7 +48,7 @@ class HaltingNetwork(HazardPolicy):
     joint = True
 
     def logits(self, seen: Observation, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
-        shared, own = policy_inputs(seen.features, seen.proba, seen.time, seen.margin, self.max_margin)
+        shared, own = policy_inputs(seen.features, seen.proba, seen.time, _own_margins(seen), self.max_margin)
         return linear_network(self.weights, shared, with_other_labels(own, seen.proba, seen.halted == 0, seen.cost)), ()
 
 
@@ -62,7 +62,12 @@ class HaltingNetworkPerLabel(HazardPolicy):
     def logits(self, seen: Observation, memory: Memory = ()) -> tuple[np.ndarray, Memory]:
         n_series, n_labels = seen.proba.shape
         time = np.broadcast_to(seen.time, seen.proba.shape)
-        parts = seen.features, seen.proba, time, seen.margin
+        parts = seen.features, seen.proba, time, _own_margins(seen)
         features, proba, time, margin = (part.reshape(n_series, n_labels, -1).swapaxes(0, 1) for part in parts)
         logits = linear_network(self.weights, *policy_inputs(features, proba, time, margin, self.max_margin))
         return logits[:, :, 0].T, ()
+
+
+def _own_margins(seen: Observation) -> np.ndarray:
+    """Each label's, as in training, even if they are classes."""
+    return logistic.margin(np.ascontiguousarray(seen.proba), seen.cost.thresholds(seen.proba.shape[1]))

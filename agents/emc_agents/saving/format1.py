@@ -177,6 +177,7 @@ def _classifier(
         double_precision=False,
         n_jobs=-1,
         progress=None,
+        ranges=None,
         **arguments,
     )
 

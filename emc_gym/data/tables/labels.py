@@ -1,4 +1,4 @@
-"""Labels from columns of yes and no, or from a column of names."""
+"""Labels from columns of yes and no, or from a column of names or of numbered classes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emc_gym.data.classes import one_hot
 from emc_gym.data.errors import Option
 from emc_gym.data.matching import key
 from emc_gym.data.tables.numbers import BLANK, NO, YES
@@ -15,26 +16,43 @@ LABEL_PREFIX = re.compile(r"label: ?", re.IGNORECASE)
 _ONE = re.compile(r"1([.,]0+)?(e\+?0+)?")
 _ZERO = re.compile(r"0([.,]0+)?(e\+?0+)?")
 _NUMBER = re.compile(r"[-+\d.,]*\d")
+_WHOLE_NUMBER = re.compile(r"[-+]?\d{1,15}([.,]0{1,2}|\.0+(e\+?\d\d?)?)?")
 _BRACKETED = re.compile(r"\[.*\]|\{.*\}|\((?:['\"].*)?\)|set\(\)")  # As Python prints lists, sets and tuples.
 _NO_NAMES = ("", "none", "-")
 _MOST_NAMES = 2000
 
 
 class Labels(NamedTuple):
-    """`values` is `[rows, L]`. `columns` has each label's column of yes and no, or None if it is from a list."""
+    """`values` is `[rows, L]`. `columns` has each label's column of yes and no, or None if it is from a list.
+
+    Attributes:
+        classes: The value that each label stands for, if one column gives one of them in each row.
+    """
 
     names: list[str]
     values: np.ndarray
     columns: list[str | None]
+    classes: np.ndarray | None = None
 
 
 def read_labels(table: RawTable, columns: Sequence[str]) -> Labels:
+    if len(columns) == 1 and holds_names(table, columns[0]):
+        labels = _read_names(table, columns[0])
+        return labels._replace(classes=np.array(labels.names) if one_each(labels.values) else None)
+    if len(columns) == 1 and (numbered := _read_class_numbers(table, columns[0])):
+        return numbered
     parts = [_read_names(table, name) if holds_names(table, name) else _read_answers(table, name) for name in columns]
     return Labels(
         names=[name for part in parts for name in part.names],
         values=np.hstack([part.values for part in parts]),
         columns=[column for part in parts for column in part.columns],
     )
+
+
+def one_each(Y: np.ndarray) -> bool:
+    """Does every row that is known have exactly one of several labels?"""
+    counts = Y.sum(1)
+    return Y.shape[1] > 1 and bool((np.isnan(counts) | (counts == 1)).all())
 
 
 def holds_names(table: RawTable, column: str) -> bool:
@@ -76,6 +94,21 @@ def _read_answers(table: RawTable, column: str) -> Labels:
         table.refuse(column, bad, problem, Option("label_columns"), ".")
     name = LABEL_PREFIX.sub("", column, count=1)
     return Labels([name], np.array(answers, np.float32)[codes, None], [column])
+
+
+def _read_class_numbers(table: RawTable, column: str) -> Labels | None:
+    """None unless it holds whole numbers, and not only 0 and 1. One stray number among those is a slip."""
+    texts, codes = table.categories(column)
+    if not all(text.casefold() in BLANK or _WHOLE_NUMBER.fullmatch(text) for text in texts):
+        return None
+    numbers = np.array([np.nan if text.casefold() in BLANK else float(text.replace(",", ".")) for text in texts])
+    classes = np.unique(numbers[~np.isnan(numbers)]).astype(int)
+    others = np.count_nonzero(((numbers < 0) | (numbers > 1))[codes])
+    if not others or len(classes) > _MOST_NAMES or (others == 1 and np.isin([0, 1], classes).all()):
+        return None
+    return Labels(
+        [str(number) for number in classes], one_hot(numbers, classes)[codes], [column] * len(classes), classes
+    )
 
 
 def _read_names(table: RawTable, column: str) -> Labels:

@@ -174,7 +174,7 @@ class Ensemble(SummaryModel):
 
         def score_fold(k: int) -> None:
             def read(x: np.ndarray, owner: np.ndarray, memory: np.ndarray, _: np.ndarray) -> np.ndarray:
-                return np.hstack(teams[k].scores(self._rows(x, owner, memory)), dtype=np.float32)
+                return np.concatenate(teams[k].scores(self._rows(x, owner, memory)), axis=1, dtype=np.float32)
 
             chosen = examples.fold == k
             width = len(scores) * self.n_labels

@@ -1,6 +1,6 @@
 """`emc-gym train`: from a user's files to a saved model, scored on series that it never saw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 _FITTED_SHARE = 0.8
 _UNITS_TO_FIT = 2  # Series, or groups if there are any: one to learn from and one to tune on.
 _SCORES = ("earliness", "hamming_loss", "micro_f1", "macro_f1", "micro_auc", "macro_auc", "cost")
+_CLASS_SCORES = {
+    "earliness": "Earliness",
+    "subset_accuracy": "Accuracy",
+    "macro_f1": "Macro-F1",
+    "macro_auc": "Macro-AUC",
+    "cost": "Cost",
+}
 
 
 def train(sources: Sequence[str], reading: dict[str, Any], out: Path, seed: int, **settings: Any) -> Iterator[str]:
@@ -76,7 +83,7 @@ def _scores(classifier: "EarlyClassifier", test: Dataset) -> str:
     horizon = classifier.horizon_
     test = test.with_horizon(horizon)
     problem = Problem(test, agent.model_, agent.cost)
-    early = score(classifier.decide(test), problem)
+    early = score(classifier.decide_labels(test), problem)
     step = FixedStep.meeting(Budget(agent.cost, False, early.earliness), test, horizon).step
     equally_early = Fixed.at(step, agent.model_, agent.cost)
     at_the_end = Fixed.at(horizon, agent.model_, agent.cost)
@@ -85,11 +92,13 @@ def _scores(classifier: "EarlyClassifier", test: Dataset) -> str:
         f"Fixed step {step}": score(play(equally_early, problem), problem),
         "Whole series": score(play(at_the_end, problem), problem),
     }
-    header = ["", *(SCORE_TITLES[name] for name in _SCORES)]
-    table = markdown_table(header, [[title, *_cells(result)] for title, result in results.items()])
+    titles = _CLASS_SCORES if test.exclusive else {name: SCORE_TITLES[name] for name in _SCORES}
+    table = markdown_table(
+        ["", *titles.values()], [[title, *_cells(result, titles)] for title, result in results.items()]
+    )
     return f"Scores on {len(test):,} held-out series. Earliness is the share of the {horizon:,} steps read.\n\n{table}"
 
 
-def _cells(result: Result) -> list[str]:
+def _cells(result: Result, names: Iterable[str]) -> list[str]:
     scores = {"earliness": result.earliness, "cost": result.cost} | result.metrics
-    return ["–" if np.isnan(scores[name]) else f"{scores[name]:.3f}" for name in _SCORES]
+    return ["–" if np.isnan(scores[name]) else f"{scores[name]:.3f}" for name in names]

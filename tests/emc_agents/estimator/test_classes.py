@@ -113,7 +113,7 @@ def test_in_the_env_classes_halt_together_and_pay_their_cost(reward):
             observation, earned, done, _, _ = env.step(rng.random(4) < 0.2)
             total += earned
             assert observation[env.unwrapped.layout.halted].tolist() == [done] * 4
-        made = env.unwrapped.simulation.runner.decisions()
+        made = env.unwrapped._simulation.runner.decisions()
         assert made.labels.sum() == 1
         assert total == pytest.approx(1 - 2 * cost.total(made.labels, data.Y[index], made.steps, 10).mean(), abs=1e-5)
 

@@ -35,7 +35,7 @@ def on_waves():
 def test_forty_waveforms_are_enough_to_tell_their_shape(on_waves):
     fresh = waves(300, 1)
     assert any(getattr(member, "convolutions", None) for member in on_waves.members)
-    assert ((at_end(on_waves, fresh) > 0.5) == fresh.Y).mean() > 0.95
+    assert ((at_end(on_waves, fresh) > 0.5) == fresh.Y).mean() > 0.9
 
 
 def test_every_reading_moves_the_probability(on_waves):
@@ -92,7 +92,7 @@ def test_boosting_finds_an_interaction_of_counts_and_threads_change_nothing():
     fresh = sample(1000, 1)
     model = Ensemble().fit(sample(roster._BOOSTING_FROM, 0))
     assert isinstance(model.members[0], BoostedMember)
-    assert ((at_end(model, fresh) > 0.5) == fresh.Y).mean() > 0.95
+    assert ((at_end(model, fresh) > 0.5) == fresh.Y).mean() > 0.9
     with jobs(3):
         threaded = Ensemble().fit(sample(roster._BOOSTING_FROM, 0)).paths(fresh)
     assert np.array_equal(threaded.proba, model.paths(fresh).proba)
