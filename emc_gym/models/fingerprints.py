@@ -24,7 +24,7 @@ class Fingerprints:
 
     hashes: Indices
     horizon: Count
-    repeating: Share
+    repeating: Share = 0.0
 
     @classmethod
     def of(cls, series: Series, horizon: int) -> "Fingerprints":

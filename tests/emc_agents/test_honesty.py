@@ -80,12 +80,13 @@ def test_series_that_repeat_by_chance_are_new():
 
 
 def test_autos_folds_keep_groups_whole():
-    """Each group's series are copies, so a rule that is scored on a parted group has seen the answers."""
+    """Each group's series are nearly copies, so a rule that is scored on a parted group has seen the answers."""
     rng = np.random.default_rng(0)
     task = load("evidence", n_series=1).task
     model = emc_gym.models.Bayes(task)
     model.calibrated = False
     X, Y = np.repeat(task.sample(12).X, 60, axis=0), np.repeat(rng.random((12, 6)) < 0.5, 60, axis=0)
+    X = X + 1e-4 * rng.normal(size=X.shape)
     parted, whole = (
         make_agent("auto", model=model).fit(Dataset(X, Y, groups=groups)).costs_["backward-induction"]
         for groups in (None, np.arange(720) // 60)

@@ -45,7 +45,13 @@ def test_a_rule_plays_as_it_learnt_on_long_and_unequal_series(name, score):
     agent = make_agent(name, model=Bayes(whole.task), budget=0.25).fit(data, data)
     record = Record.of(Problem(data, agent.model_, agent.cost))
     assert len(record.checkpoints) <= 65
-    np.testing.assert_array_equal(score(agent, data).decisions.steps, record.play(agent.policy_).steps)
+    played = score(agent, data).decisions
+    every_step = Record.of(Problem(data, agent.model_, agent.cost), at=np.arange(1, 151)).play(agent.policy_)
+    for field in ("steps", "labels", "proba"):
+        np.testing.assert_array_equal(getattr(played, field), getattr(every_step, field))
+    assert played.earliness == pytest.approx(0.25, abs=0.02)
+    between = ~played.forced & ~np.isin(played.steps, record.checkpoints)
+    assert between.any() == (name != "teaser")
 
 
 def test_economy_matches_its_forecast_in_closed_form(evidence, score):

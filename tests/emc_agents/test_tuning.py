@@ -31,7 +31,7 @@ def test_the_least_cost_is_that_of_the_closed_form():
         proba = np.full((200, 1), (1 - share) ** 2 / 100)
         return Decisions(proba > 0.5, proba, decisions(share).steps, HORIZON)
 
-    goal = LeastCost(Cost(miss=100, false_alarm=100, delay=0.6), calibrated=True)
+    goal = LeastCost(Cost(miss=100, false_alarm=100, delay=0.6), trust=1.0)
     assert at(search(goal, at, Y)).earliness == pytest.approx(0.7, abs=0.003)
 
 

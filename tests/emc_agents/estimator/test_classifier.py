@@ -134,6 +134,6 @@ def test_misuse_is_named(default, ragged):
     with pytest.raises(ValueError, match="a scikit-learn classifier or one of"):
         EarlyClassifier(model="best").fit(X, Y)
     with pytest.raises(ValueError, match="at least 2 groups"):
-        EarlyClassifier().fit(X, Y, groups=np.zeros(60))
+        EarlyClassifier(model="forest").fit(X, Y, groups=np.zeros(60))
     with pytest.raises(ValueError, match="differ in shape"):
         EarlyClassifier().fit(X, Y, validation=(X, Y[:, :2]))

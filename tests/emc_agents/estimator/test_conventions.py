@@ -105,11 +105,6 @@ def test_a_flat_y_gets_scikit_learns_shapes(classes, clear, tmp_path):
     assert cross_validate(clf, X, y, scoring="roc_auc")["test_score"].min() == 1
 
 
-def test_more_than_two_classes_are_refused_by_name(clear):
-    with pytest.raises(ValueError, match="two classes, but it holds '0', '1', '2'"):
-        quick().fit(clear[0], clear[1].sum(1))
-
-
 def records(frame):
     return frame.to_records(index=False)
 

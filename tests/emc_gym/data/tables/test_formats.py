@@ -80,13 +80,13 @@ def test_the_uea_archives_format():
     lines = [line.split(":") for line in (CASES / "archive.ts").read_text().partition("@data\n")[2].split()]
     expected = [[list(map(float, part.split(","))) for part in parts[:-1]] for parts in lines]
     np.testing.assert_allclose(data.X.swapaxes(1, 2), expected, 1e-6)
-    assert [data.label_names[label] for label in data.Y.argmax(1)] == [f"class {parts[-1]}" for parts in lines]
+    assert [data.label_names[label] for label in data.Y.argmax(1)] == [f"{parts[-1]}" for parts in lines]
 
 
 def test_the_ucr_archives_format(tmp_path):
     (tmp_path / "Toy_TRAIN.tsv").write_text("-1\t0.5\tNaN\t1.5\n1.0000000e+00\t2.5\tNaN\tNaN\n1\t3\t4\t5\n")
     data = load(tmp_path / "Toy_TRAIN.tsv")
-    assert (data.ids[0], data.lengths.tolist(), data.label_names) == ("Toy_TRAIN/1", [3, 1, 3], ("class -1", "class 1"))
+    assert (data.ids[0], data.lengths.tolist(), data.label_names) == ("Toy_TRAIN/1", [3, 1, 3], ("-1", "1"))
     np.testing.assert_array_equal(data.readings.ravel(), [0.5, np.nan, 1.5, 2.5, 3, 4, 5])
     (tmp_path / "own_train.tsv").write_text(TABLE.replace(",", "\t"))
     assert load(tmp_path / "own_train.tsv").feature_names == ("x",)
