@@ -130,9 +130,11 @@ class Budget(CostGoal):
     rounds = 18
 
     def objective(self, decisions: Decisions, Y: np.ndarray) -> float:
-        overspent = max(decisions.earliness - self.earliness - _ALLOWANCE, 0)
-        fee = _OVERSPENDING_FEE * self.cost.largest_price() * overspent / self.earliness
-        return self.cost_without_delay(decisions, Y) + fee
+        return self.cost_without_delay(decisions, Y) + self.overspending_fee(decisions.earliness)
+
+    def overspending_fee(self, earliness: float) -> float:
+        overspent = max(earliness - self.earliness - _ALLOWANCE, 0)
+        return _OVERSPENDING_FEE * self.cost.largest_price() * overspent / self.earliness
 
     def judge(self, decisions: Decisions, Y: np.ndarray) -> Verdict:
         excess = decisions.earliness - self.earliness

@@ -61,7 +61,7 @@ class Auto(FrozenModelAgent):
 
         # No rule should win by landing slightly later, so time is priced as backward induction found it.
         price = max(price_at(rules["backward-induction"].dial, few.cost) - goal.cost.shared_delay, 0)
-        self.costs_ = {name: _cost(made, few.Y, goal, price) for name, made in zip(rules, decisions, strict=True)}
+        self.costs_ = {name: _cost(*made, few.Y, goal, price) for name, made in zip(rules, decisions, strict=True)}
         cheapest = rules[min(self.costs_, key=self.costs_.__getitem__)]
         if isinstance(cheapest, RefittedRule) and few is not record:
             cheapest.learn(record, goal)
@@ -85,7 +85,8 @@ class Auto(FrozenModelAgent):
 
         Y = record.Y[held_out]
         ours = play(look_ahead, self.tuning_problem(problem.data.subset(held_out)))
-        saving = _cost(record.subset(held_out).play(other), Y, goal, price) - _cost(ours, Y, goal, price)
+        theirs = record.subset(held_out).play(other)
+        saving = _cost(theirs, None, Y, goal, price) - _cost(ours, None, Y, goal, price)
         self.costs_["look-ahead"] = min(self.costs_.values()) - saving
         return look_ahead.policy_ if saving > 0 else rule
 
@@ -97,12 +98,17 @@ def _folds(record: Record, seed: int) -> np.ndarray:
     return folds(len(record.Y), record.unit, _FOLDS, seed)
 
 
-def _fitted_and_played(rule: StoppingRule, record: Record, fold: np.ndarray, goal: CostGoal) -> Decisions:
-    """Fit the rule and turn its dial. Its decisions are out of fold if it has more than that to fit."""
+def _fitted_and_played(rule: StoppingRule, record: Record, fold: np.ndarray, goal: CostGoal) -> tuple[Decisions, float]:
+    """Fit the rule and turn its dial.
+
+    Returns:
+        Its decisions, out of fold if it has more than the dial to fit; and the earliness at which the dial left it.
+    """
     rule.learn(record, goal)
     rule.tune_on(record, goal)
+    tuned = record.play(rule)
     if not isinstance(rule, RefittedRule) or not fold.any():
-        return record.play(rule)
+        return tuned, tuned.earliness
     parts = []
     for k in range(fold.max() + 1):
         without = copy.copy(rule)
@@ -111,9 +117,13 @@ def _fitted_and_played(rule: StoppingRule, record: Record, fold: np.ndarray, goa
         if without.dial != rule.dial:
             without.turn(rule.dial)
         parts.append(record.subset(np.flatnonzero(fold == k)).play(without))
-    return Decisions.stacked(parts, ids=None, order=np.argsort(np.argsort(fold, kind="stable")))
+    return Decisions.stacked(parts, ids=None, order=np.argsort(np.argsort(fold, kind="stable"))), tuned.earliness
 
 
-def _cost(decisions: Decisions, Y: np.ndarray, goal: CostGoal, price: float) -> float:
-    cost = goal.objective(decisions, Y)
-    return cost + price * (decisions.earliness - goal.earliness) if isinstance(goal, Budget) else cost
+def _cost(decisions: Decisions, landed: float | None, Y: np.ndarray, goal: CostGoal, price: float) -> float:
+    """Under a budget, what the rule costs where it `landed`. Time that it cannot use earns it nothing."""
+    if not isinstance(goal, Budget):
+        return goal.objective(decisions, Y)
+    landed = goal.earliness if landed is None else landed
+    beyond = decisions.earliness - min(landed, goal.earliness)
+    return goal.cost_without_delay(decisions, Y) + price * beyond + goal.overspending_fee(landed)

@@ -77,12 +77,13 @@ class RecurrentModel(LearntModel):
 
     def remember(self, series: Series) -> None:
         """Note that its weights are being trained on these series."""
-        hashes = Fingerprints.of(series, self.horizon).hashes
+        new = Fingerprints.of(series, self.horizon)
+        hashes = new.hashes
         if self.training_series is not None:
             earlier = self.training_series.hashes
             repeated = np.isin(earlier, hashes, kind="sort")  # NumPy 2.0's table overflows on 64-bit hashes.
             hashes = np.concatenate((earlier[~repeated], hashes))
-        self.training_series = Fingerprints(hashes, self.horizon)
+        self.training_series = Fingerprints(hashes, self.horizon, new.repeating)
 
     @classmethod
     @abstractmethod

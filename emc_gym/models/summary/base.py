@@ -13,7 +13,7 @@ from emc_gym.metrics import base_rates, has_both_classes
 from emc_gym.models.base import LearntModel
 from emc_gym.models.dependence import HeldOut
 from emc_gym.models.paths import Paths
-from emc_gym.models.summary.blend import Blend
+from emc_gym.models.summary.blend import Blend, Prior
 from emc_gym.models.summary.features import RunningFeatures
 from emc_gym.models.summary.member import Rows
 from emc_gym.models.summary.reading import ROWS_AT_ONCE, read_series
@@ -132,7 +132,7 @@ class SummaryModel(LearntModel):
         return max(_CALIBRATION_VALUES // (CALIBRATION_STEPS * self.n_labels), _MIN_CALIBRATION_SERIES)
 
     def _blend_fitter(
-        self, scores: np.ndarray, steps: np.ndarray, Y: np.ndarray, train: Dataset, prior: np.ndarray
+        self, scores: np.ndarray, steps: np.ndarray, Y: np.ndarray, train: Dataset, prior: Prior
     ) -> "BlendFitter":
         """For `scores [S, N, K, L]` at `steps [N, K]` of unseen series with the labels `Y`."""
         from emc_gym.models.summary.blend_training import BlendFitter  # SciPy's optimisers are slow to import.

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,13 @@ from emc_gym.compiled import kernel
 from emc_gym.saving.fields import Floats, Positive, require_shape
 
 TIME_POWER = 0.5
+
+
+class Prior(NamedTuple):
+    """The `weights [S]` of the scores that are expected, and their standard deviation."""
+
+    weights: np.ndarray
+    spread: float
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,12 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from emc_gym.logistic import log_odds
-from emc_gym.models.summary.blend import TIME_POWER, Blend
+from emc_gym.models.summary.blend import TIME_POWER, Blend, Prior
 
 _TOLERANCE = 1e-5
-# Prior standard deviations: of the weights that all labels share, and of one label's departure from them.
-_SHARED_SPREAD = 0.4
-_OWN_SPREAD = 0.15
+_OWN_SPREAD = 0.15  # The prior standard deviation of one label's departure from the weights that all share.
 _WORTHWHILE = 0.002  # Scores are of use if the loss would be larger by this share without them.
 
 
@@ -34,7 +32,7 @@ class BlendFitter:
         Y: `[N, L]`.
         base_rates: `[L]`, from which the scores start.
         varies: `[L]`, False for a label that is to keep its base rate.
-        prior: `[S]`, the weights to use in the absence of evidence.
+        prior: The weights to use in the absence of evidence.
         exclusive: The labels are classes.
     """
 
@@ -45,7 +43,7 @@ class BlendFitter:
         Y: np.ndarray,
         base_rates: np.ndarray,
         varies: np.ndarray,
-        prior: np.ndarray,
+        prior: Prior,
         exclusive: bool,
     ) -> None:
         n_scores, n_series, per_series, n_labels = scores.shape
@@ -53,7 +51,8 @@ class BlendFitter:
         self._constants = np.column_stack((base, np.ones(n_labels)))
         self._varies = varies
         self._exclusive = exclusive
-        self._prior = np.tile([*prior, 1.0, 0.0], (2, 1))
+        self._prior = np.tile([*prior.weights, 1.0, 0.0], (2, 1))
+        self._spread = prior.spread
 
         plain = np.empty((n_labels, n_scores + 2, n_series * per_series), np.float32)
         plain[:, :n_scores] = scores.reshape(n_scores, -1, n_labels).transpose(2, 0, 1)
@@ -95,10 +94,11 @@ class BlendFitter:
         return Blend(self._constants, np.hstack(((first + last) / 2, last - first)), self._exclusive)
 
     def _fit(
-        self, used: np.ndarray, start: np.ndarray, centre: np.ndarray | None = None, spread: float = _SHARED_SPREAD
+        self, used: np.ndarray, start: np.ndarray, centre: np.ndarray | None = None, spread: float | None = None
     ) -> Fit:
         """One set of weights for all labels, or one for each: as many as `start` has."""
         centre = self._prior if centre is None else centre
+        spread = spread or self._spread
         shared = len(start) < len(self._varies)
         unit = 1 / np.sqrt((self._curvature.sum(0, keepdims=True) if shared else self._curvature) + spread**-2)
 

@@ -15,12 +15,16 @@ from emc_gym.jobs import each
 from emc_gym.models.fingerprints import NOT_FOUND
 from emc_gym.models.paths import Paths, series_for
 from emc_gym.models.summary.base import CALIBRATION_STEPS, SummaryModel
+from emc_gym.models.summary.blend import Prior
 from emc_gym.models.summary.features import RunningFeatures
 from emc_gym.models.summary.folding import cross_fitting_folds
+from emc_gym.models.summary.jumps import telling_steps
 from emc_gym.models.summary.member import Examples, Member, Rows
-from emc_gym.models.summary.reading import read_series, spread_steps
+from emc_gym.models.summary.reading import read_series
 from emc_gym.progress import report
 from emc_gym.saving.fields import TRANSIENT
+
+_PRIOR_SPREAD = 0.5
 
 
 class _Team:
@@ -97,7 +101,7 @@ class Ensemble(SummaryModel):
             features = RunningFeatures.fit(train, filtered=True)
             n_series, per_series = roster.table_shape(len(train), features.size)
             in_table = shuffled.subset(slice(n_series))
-            steps = spread_steps(in_table.last_steps(self.horizon), per_series, rng)
+            steps = telling_steps(in_table, in_table.last_steps(self.horizon), per_series, rng)
             self.features, table = features.without_constants(features.at(in_table, steps))
             report(0.1)
             examples = Examples(shuffled, fold[order], int(fold.max()) + 1, self.features)
@@ -106,7 +110,7 @@ class Ensemble(SummaryModel):
             report(0.8)
 
             by_fold = list(zip(*(candidate.fitted.by_fold for candidate in candidates), strict=True))
-            prior = np.concatenate([candidate.prior for candidate in candidates])
+            prior = Prior(np.concatenate([candidate.prior for candidate in candidates]), _PRIOR_SPREAD)
             sample = examples.first(series_for(shuffled, self.horizon))
             kept, paths = self._calibrate(sample, [self._team_of(members) for members in by_fold], prior, train, rng)
 
@@ -185,14 +189,14 @@ class Ensemble(SummaryModel):
         return scores
 
     def _calibrate(
-        self, examples: Examples, teams: list[_Team], prior: np.ndarray, train: Dataset, rng: np.random.Generator
+        self, examples: Examples, teams: list[_Team], prior: Prior, train: Dataset, rng: np.random.Generator
     ) -> tuple[np.ndarray, Paths]:
         """Fit the blend. Returns a mask of the members that it needs, and its probabilities for these series."""
         scores = self._held_out_scores(examples, teams)
         report(0.9)
         paths = Paths.empty(examples.lengths, 0, self.n_labels)
         few = examples.first(self._calibration_size())
-        steps = spread_steps(few.lengths, CALIBRATION_STEPS, rng)
+        steps = telling_steps(few.data, few.lengths, CALIBRATION_STEPS, rng)
         sampled = scores[:, paths.outputs.row(np.arange(len(steps))[:, None], steps)]
         fitter = self._blend_fitter(sampled, steps, few.data.Y, train, prior)
         kept = fitter.useful(teams[0].slots)

@@ -18,14 +18,16 @@ from emc_gym.logistic import log_odds, sigmoid
 from emc_gym.metrics import base_rates, has_both_classes
 from emc_gym.models.paths import checkpoints
 from emc_gym.models.summary.base import CALIBRATION_STEPS, SummaryModel
+from emc_gym.models.summary.blend import Prior
 from emc_gym.models.summary.features import RunningFeatures
+from emc_gym.models.summary.jumps import telling_steps
 from emc_gym.models.summary.member import Rows
-from emc_gym.models.summary.reading import spread_steps
 from emc_gym.models.summary.trees import FlatTree, Trees
 from emc_gym.saving.fields import Indices, Positive, Shares, Steps, require, require_shape
 
 _STAGES = 20
 _FOREST_TREES = 100
+_PRIOR = Prior(np.ones(1), spread=1.5)  # Some estimators are far too sure, and some far too unsure.
 
 
 @dataclass(eq=False, repr=False)
@@ -93,10 +95,10 @@ class StagedModel(SummaryModel):
         return self
 
     def _calibrate(self, val: Dataset, train: Dataset, rng: np.random.Generator) -> None:
-        steps = spread_steps(val.last_steps(self.horizon), CALIBRATION_STEPS, rng)
+        steps = telling_steps(val, val.last_steps(self.horizon), CALIBRATION_STEPS, rng)
         scores = self._stage_scores(np.concatenate(self.features.at(val, steps)), steps.ravel())
         scores = scores.reshape(1, *steps.shape, self.n_labels)
-        self.blend = self._blend_fitter(scores, steps, val.Y, train, np.ones(1)).blend(np.ones(1, bool))
+        self.blend = self._blend_fitter(scores, steps, val.Y, train, _PRIOR).blend(np.ones(1, bool))
         self._keep_held_out(scores, steps, val.Y)
 
     def _scores(self, rows: Rows) -> np.ndarray:

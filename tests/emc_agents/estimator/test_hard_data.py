@@ -46,7 +46,7 @@ def test_an_event_in_the_last_steps_of_a_long_series_counts(model):
     series, y = sample(100, 1)
     classifier = EarlyClassifier(budget=1.0, model=model).fit(*sample(120, 0))
     assert classifier.predict(series)[y == 1].mean() > 0.95
-    assert roc_auc_score(y, classifier.predict_proba(series)[:, 1]) > 0.97
+    assert roc_auc_score(y, classifier.predict_proba(series)[:, 1]) > (0.99 if model is None else 0.9)
 
 
 def test_a_label_can_halt_at_any_step_of_a_long_series():

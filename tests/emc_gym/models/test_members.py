@@ -11,6 +11,7 @@ from sklearn.linear_model import Ridge as SklearnRidge
 from emc_gym import Dataset
 from emc_gym.models.summary import features as table_of
 from emc_gym.models.summary import ridge
+from emc_gym.models.summary.blend import Prior
 from emc_gym.models.summary.blend_training import BlendFitter
 from emc_gym.models.summary.boosting import _flattened
 from emc_gym.models.summary.convolutions import Convolutions
@@ -162,7 +163,7 @@ def test_a_folds_forest_never_saw_it_and_unknown_labels_do_not_dilute_it():
 def fitter_for(scores, Y, exclusive=False):
     n_scores, n_series, _, n_labels = scores.shape
     time = np.full((n_series, 1), 0.25)
-    prior = np.full(n_scores, 0.5)
+    prior = Prior(np.full(n_scores, 0.5), spread=0.5)
     return BlendFitter(scores, time, Y.astype(float), Y.mean(0), np.ones(n_labels, bool), prior, exclusive)
 
 
