@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,21 @@ from emc_gym.saving.fields import Positive, Shares, require, require_shape
 
 _LEFT_OUT = 3  # A tree does without one fold in this many.
 _FEATURE_SHARE = 0.15
-_MIN_FEATURES = 10
-_TREE_SETTINGS = {"min_samples_leaf": 2, "max_depth": 22}
+_MAX_DEPTH = 26
+
+
+class Effort(NamedTuple):
+    """
+    Attributes:
+        rows: The most that a tree learns from.
+        features: The fewest that a split tries.
+        leaf: The fewest rows in a leaf.
+    """
+
+    trees: int
+    rows: int
+    features: int
+    leaf: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +81,9 @@ def _log_odds_of_mean(
 
 
 def cross_fit_forest(
-    examples: Examples, table: np.ndarray, columns: np.ndarray, n_trees: int, per_tree: int, seed: int
+    examples: Examples, table: np.ndarray, columns: np.ndarray, effort: Effort, seed: int
 ) -> CrossFitted:
-    """Grow trees on these `columns` of the features `table [N, K, F]`, each on a random `per_tree` of its rows.
+    """Grow trees on these `columns` of the features `table [N, K, F]`, each on a sample of its rows.
 
     The forest of a fold is the trees that did without it. They did without different others, so together they
     have seen every other fold.
@@ -86,15 +100,15 @@ def cross_fit_forest(
     # Each run of trees divides the folds among its own, so every fold is left out equally often.
     rng = np.random.default_rng(seed)
     run = min(_LEFT_OUT, examples.n_folds)
-    runs = [rng.permutation(examples.n_folds) % run == np.arange(run)[:, None] for _ in range(n_trees // run)]
+    runs = [rng.permutation(examples.n_folds) % run == np.arange(run)[:, None] for _ in range(effort.trees // run)]
     left_out = np.concatenate(runs)
 
     def grow(number: int) -> FlatTree:
         rng = np.random.default_rng([seed, number])
         rows = np.flatnonzero(~left_out[number][examples.fold[series_of_row]])
-        rows = rng.choice(rows, min(per_tree, len(rows)), replace=False)
+        rows = rng.choice(rows, min(effort.rows, len(rows)), replace=False)
         series = series_of_row[rows]
-        tree = _grow(view[rows], targets[series], None if averaged is None else averaged[series], rng)
+        tree = _grow(view[rows], targets[series], None if averaged is None else averaged[series], effort, rng)
         return tree._replace(feature=columns[tree.feature])
 
     trees = Trees.of(each(grow, range(len(left_out))))
@@ -105,14 +119,18 @@ def cross_fit_forest(
     return CrossFitted(ForestMember(trees, everywhere), by_fold)
 
 
-def _grow(features: np.ndarray, targets: np.ndarray, averaged: np.ndarray | None, rng: np.random.Generator) -> FlatTree:
+def _grow(
+    features: np.ndarray, targets: np.ndarray, averaged: np.ndarray | None, effort: Effort, rng: np.random.Generator
+) -> FlatTree:
     """A tree that splits on `targets`. Its leaves hold their means, or those of `averaged`."""
     from sklearn import config_context  # Only training needs scikit-learn's trees.
     from sklearn.tree import ExtraTreeRegressor
 
     n_features = features.shape[1]
-    tried = min(max(round(_FEATURE_SHARE * n_features), _MIN_FEATURES), n_features)
-    model = ExtraTreeRegressor(**_TREE_SETTINGS, max_features=tried, random_state=rng.integers(2**31))
+    tried = min(max(round(_FEATURE_SHARE * n_features), effort.features), n_features)
+    model = ExtraTreeRegressor(
+        max_depth=_MAX_DEPTH, min_samples_leaf=effort.leaf, max_features=tried, random_state=rng.integers(2**31)
+    )
     with config_context(skip_parameter_validation=True):
         model.fit(features, targets, check_input=False)
     tree = model.tree_

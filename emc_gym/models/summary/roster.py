@@ -8,7 +8,7 @@ import numpy as np
 from emc_gym.jobs import each
 from emc_gym.models.summary.boosting import cross_fit_boosting
 from emc_gym.models.summary.convolutions import Convolutions
-from emc_gym.models.summary.forest import cross_fit_forest
+from emc_gym.models.summary.forest import Effort, cross_fit_forest
 from emc_gym.models.summary.member import CrossFitted, Examples, Pooled
 from emc_gym.models.summary.ridge import Ridge, stage_steps
 from emc_gym.progress import report
@@ -18,9 +18,11 @@ _TABLE_ROWS = 24_000
 _STEPS_PER_SERIES = 3, 32
 _TABLE_VALUES = 60_000_000
 
-_FOREST_TREES = 144
-_TREES_BESIDE_BOOSTING = 48
-_FOREST_ROWS = 600, 4000  # For each tree.
+_LEAST_FOREST_ROWS = 600
+_SMALL_FOREST = Effort(trees=144, rows=2000, features=10, leaf=2)
+_DEEP_FOREST = Effort(trees=144, rows=6000, features=40, leaf=1)
+_FOREST_BESIDE_BOOSTING = Effort(trees=48, rows=4000, features=10, leaf=2)
+_DEEP_FROM = 600  # So many series can support greedier and deeper trees.
 _BOOSTING_FROM = 1500  # From this many series on, boosting takes the place of the forest on the whole series.
 _HALVES_FROM = 25_000  # Series times labels. From here boosting fits two halves, for half the time of three thirds.
 
@@ -77,9 +79,11 @@ def _trees_and_ridges(examples: Examples, table: np.ndarray, seed: int) -> list[
 
 
 def _forest(examples: Examples, table: np.ndarray, columns: np.ndarray, rows_per_series: int, seed: int) -> CrossFitted:
-    n_trees = _FOREST_TREES if len(table) < _BOOSTING_FROM else _TREES_BESIDE_BOOSTING
-    per_tree = int(np.clip(rows_per_series * len(table), *_FOREST_ROWS))
-    return cross_fit_forest(examples, table, columns, n_trees, per_tree, seed)
+    effort = _SMALL_FOREST if len(table) < _DEEP_FROM else _DEEP_FOREST
+    if len(table) >= _BOOSTING_FROM:
+        effort = _FOREST_BESIDE_BOOSTING
+    rows = int(np.clip(rows_per_series * len(table), _LEAST_FOREST_ROWS, effort.rows))
+    return cross_fit_forest(examples, table, columns, effort._replace(rows=rows), seed)
 
 
 def _whole_series_trees(examples: Examples, table: np.ndarray, seed: int) -> Candidate:

@@ -16,7 +16,7 @@ from emc_gym.models.summary.blend_training import BlendFitter
 from emc_gym.models.summary.boosting import _flattened
 from emc_gym.models.summary.convolutions import Convolutions
 from emc_gym.models.summary.features import RunningFeatures
-from emc_gym.models.summary.forest import cross_fit_forest
+from emc_gym.models.summary.forest import Effort, cross_fit_forest
 from emc_gym.models.summary.linear import LinearMember
 from emc_gym.models.summary.member import Examples, Pooled, Rows
 from emc_gym.models.summary.network_training import cross_fit_networks, forward
@@ -150,7 +150,7 @@ def test_a_folds_forest_never_saw_it_and_unknown_labels_do_not_dilute_it():
     table = rng.normal(size=(300, 1, 4)).astype(np.float32)
     Y = np.column_stack((np.where(rng.random(300) < 0.6, np.nan, table[:, 0, 0] > 0), rng.random(300) < 0.5))
     examples = examples_of(Dataset(table, Y), n_folds=6)
-    deployed, by_fold = cross_fit_forest(examples, table, np.arange(4), n_trees=60, per_tree=300, seed=0)
+    deployed, by_fold = cross_fit_forest(examples, table, np.arange(4), Effort(60, 300, 4, 2), seed=0)
     low, high = expit(scores_of(deployed, [[-1, 0, 0, 0], [1, 0, 0, 0]], 2)[0, :, 0])
     assert high - low > 0.7
     held_out = np.zeros(300)
