@@ -3,6 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import count
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 Progress = Callable[[float], object]
 """Called with the share of the work that is done, from 0 to 1."""
@@ -17,6 +21,18 @@ def no_progress(share: float) -> None:
 def part_of(progress: Progress, part: int, parts: int) -> Progress:
     """For the `part`-th of that many equal parts of the work, from 0."""
     return lambda share: progress((part + share) / parts)
+
+
+def counted(task: Callable[[Any], Result], total: int, progress: Progress) -> Callable[[Any], Result]:
+    """The `task`, telling what share of its `total` calls have ended."""
+    ended = count(1)
+
+    def run(item: Any) -> Result:
+        result = task(item)
+        progress(next(ended) / total)
+        return result
+
+    return run
 
 
 @contextmanager

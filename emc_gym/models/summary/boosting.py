@@ -12,6 +12,7 @@ from emc_gym.logistic import log_odds
 from emc_gym.models.summary.features import RunningFeatures
 from emc_gym.models.summary.member import CrossFitted, Examples, Member, Rows
 from emc_gym.models.summary.trees import FlatTree, Trees
+from emc_gym.progress import Progress, counted
 
 _MAX_ROUNDS = 300
 _PATIENCE = 12
@@ -48,7 +49,9 @@ class BoostedMember(Member):
         self.trees.check_fits(features.size, n_labels)
 
 
-def cross_fit_boosting(examples: Examples, table: np.ndarray, n_parts: int, seed: int) -> CrossFitted:
+def cross_fit_boosting(
+    examples: Examples, table: np.ndarray, n_parts: int, seed: int, progress: Progress
+) -> CrossFitted:
     """The mean of `n_parts` models of the features `table [N, K, F]`. Each stops early on the folds that it lacks."""
     import lightgbm  # Only training needs it.
 
@@ -85,7 +88,7 @@ def cross_fit_boosting(examples: Examples, table: np.ndarray, n_parts: int, seed
         return [_flattened(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]] or [_NO_TREE]
 
     tasks = list(product(range(n_parts), range(Y.shape[1])))
-    grown = each(boost, tasks)
+    grown = each(counted(boost, len(tasks), progress), tasks)
     tree_part, tree_label = np.repeat(tasks, [len(trees) for trees in grown], axis=0).T
     flat = [tree for trees in grown for tree in trees]
     single = Trees.of(flat, tree_label)

@@ -17,7 +17,7 @@ from emc_gym.models.paths import Paths, series_for
 from emc_gym.models.summary.base import CALIBRATION_STEPS, SummaryModel
 from emc_gym.models.summary.blend import Prior
 from emc_gym.models.summary.features import RunningFeatures
-from emc_gym.models.summary.folding import cross_fitting_folds
+from emc_gym.models.summary.folding import cross_fitting_folds, sampling_order
 from emc_gym.models.summary.jumps import telling_steps
 from emc_gym.models.summary.member import Examples, Member, Rows
 from emc_gym.models.summary.reading import read_series
@@ -92,8 +92,7 @@ class Ensemble(SummaryModel):
         self._take_shape(train)
         vars(self).pop("_team", None)
         fold = cross_fitting_folds(train, seed)
-        # In this order the first series are the sample that stopping rules take too.
-        order = np.random.default_rng(0).permutation(len(train))
+        order = sampling_order(fold)
         shuffled = train.with_horizon(self.horizon).subset(order)
         rng = np.random.default_rng(seed)
 

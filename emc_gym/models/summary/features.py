@@ -105,7 +105,7 @@ class RunningFeatures:
         return _read(x, owner, memory, wanted, *self._arguments)
 
     def at(self, series: Series, steps: np.ndarray) -> np.ndarray:
-        """The features `[N, K, F]` of each series after `steps`, `[K]` or `[N, K]`, or at its end if that is sooner."""
+        """The features `[N, K, F]` of each series after rising `steps`, `[K]` or `[N, K]`, or else at its end."""
         steps = np.broadcast_to(np.minimum(steps, self.horizon), (len(series), steps.shape[-1]))
         return read_series(lambda *rows: self.read(*rows)[0], self.memory_size, self.size, series, steps)
 

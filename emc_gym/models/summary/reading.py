@@ -30,36 +30,39 @@ def read_series(
     """A reader's outputs, each `width` wide, on whole series.
 
     Args:
-        steps: `[N, K]`, the steps after which they are wanted, which gives `[N, K, width]`; a step past a series'
+        steps: `[N, K]`, the rising steps after which they are wanted, which gives `[N, K, width]`; a step past a series'
             end counts as its last. Or `[N]`, for every step up to that one, which gives `[rows, width]`.
     """
     every_step = steps.ndim == 1
     steps = np.minimum(steps.T, series.lengths).T
     lengths = steps if every_step else steps.max(1)
     rows_before = lengths.cumsum() - lengths
-    outputs = np.empty((lengths.sum(), width) if every_step else (*steps.shape, width), np.float32)
+    # The rows that are asked for, counted through all series, rise as the outputs do.
+    asked = None if every_step else (rows_before[:, None] + steps - 1).ravel()
+    outputs = np.empty((lengths.sum() if asked is None else len(asked), width), np.float32)
 
     def read_batch(batch: slice) -> None:
         owner = np.repeat(np.arange(len(lengths[batch])), lengths[batch])
-        starts = rows_before[batch] - rows_before[batch.start]
-        step = np.arange(1, len(owner) + 1) - starts[owner]
+        rows = rows_before[batch.start] + np.arange(len(owner))
+        step = rows - rows_before[batch][owner] + 1
         x = series.readings[series.row(batch.start + owner, step)].astype(np.float64)
-        wanted = np.full(len(x), every_step)
-        if not every_step:
-            asked = starts[:, None] + steps[batch] - 1
-            wanted[asked] = True
-        memory = np.zeros((len(starts), memory_size))
-        parts = (slice(start, start + rows_at_once) for start in range(0, len(x), rows_at_once))
-        found = np.concatenate([reader(x[part], owner[part], memory, wanted[part]) for part in parts])
-        if every_step:
-            outputs[rows_before[batch.start] :][: len(x)] = found
-        else:
-            outputs[batch] = found[wanted.cumsum()[asked] - 1]
+        memory = np.zeros((owner[-1] + 1, memory_size))
+        for start in range(0, len(x), rows_at_once):
+            part = slice(start, start + rows_at_once)
+            first, stop = rows[part][0], rows[part][-1] + 1
+            wanted = np.full(stop - first, every_step)
+            if asked is None:
+                outputs[first:stop] = reader(x[part], owner[part], memory, wanted)
+                continue
+            places = slice(*asked.searchsorted((first, stop)))
+            wanted[asked[places] - first] = True
+            found = reader(x[part], owner[part], memory, wanted)
+            found.take(wanted.cumsum()[asked[places] - first] - 1, axis=0, out=outputs[places], mode="clip")
 
     task = np.arange(len(lengths)) // _SERIES_IN_A_TASK + rows_before // _ROWS_IN_A_TASK
     firsts = np.flatnonzero(np.diff(task, prepend=-1)).tolist()
     each(read_batch, map(slice, firsts, [*firsts[1:], len(lengths)]))
-    return outputs
+    return outputs if every_step else outputs.reshape(*steps.shape, width)
 
 
 def spread_steps(lengths: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -29,7 +29,7 @@ _HALVES_FROM = 25_000  # Series times labels. From here boosting fits two halves
 _NETWORK_SERIES = 200, 3000
 _NETWORK_HORIZON = 64  # A network trains on every step, which longer series make too slow.
 
-_STAGE_ROWS = 20_000
+_STAGE_ROWS = 12_000
 _STAGES = 12, 36
 _STAGE_OUTPUTS = 600  # Stages times labels, which sets the size of the weights.
 _RIDGE_SERIES = 12_000
@@ -90,7 +90,7 @@ def _whole_series_trees(examples: Examples, table: np.ndarray, seed: int) -> Can
     if len(table) < _BOOSTING_FROM:
         return Candidate(_forest(examples, table, np.arange(table.shape[2]), 2, seed), (0.4,))
     n_parts = 3 if len(table) * examples.data.n_labels < _HALVES_FROM else 2
-    return Candidate(cross_fit_boosting(examples, table, n_parts, seed), (0.6,))
+    return Candidate(cross_fit_boosting(examples, table, n_parts, seed, lambda done: report(0.1 + 0.3 * done)), (0.6,))
 
 
 def _latest_reading_trees(examples: Examples, table: np.ndarray, seed: int) -> Candidate:

@@ -9,7 +9,7 @@ from emc_gym.models import Bayes
 from emc_gym.models.summary import ensemble, roster
 from emc_gym.models.summary.boosting import BoostedMember
 from emc_gym.models.summary.ensemble import Ensemble
-from emc_gym.models.summary.folding import cross_fitting_folds
+from emc_gym.models.summary.folding import cross_fitting_folds, sampling_order
 
 
 def at_end(model, data):
@@ -146,3 +146,14 @@ def test_the_ensemble_reads_gaps_and_rhythm_through_outliers_at_any_scale():
 
     fresh = sample(500, 1)
     assert (roc_auc_score(fresh.Y, at_end(Ensemble().fit(sample(120, 0)), fresh), average=None) > 0.93).all()
+
+
+@pytest.mark.parametrize("groups", [None, np.minimum(np.arange(20_000), 9)], ids=["none", "one huge"])
+def test_every_sample_of_the_training_series_has_every_fold(groups):
+    data = Dataset(np.arange(40_000.0).reshape(-1, 2, 1), np.arange(20_000) % 2, groups=groups)
+    fold = cross_fitting_folds(data, seed=0)
+    order = sampling_order(fold)
+    assert sorted(order) == list(range(20_000))
+    shares = np.bincount(fold[order[:500]]) / 500
+    assert shares.min() > 0
+    np.testing.assert_allclose(shares, np.bincount(fold) / 20_000, atol=0.06)
