@@ -63,36 +63,36 @@ class Ridge:
     stages: np.ndarray
     convolutions: Convolutions | None = None
 
-    def pilot(self) -> tuple[np.ndarray, float]:
+    def pilot(self) -> tuple[np.ndarray, np.ndarray]:
         """Try the penalties on a few series and stages. The best one does not depend on the number of series.
 
         Returns:
-            The penalty for each stage, and the out-of-fold squared error with it, over the stages tried.
+            The penalty for each stage, and each label's out-of-fold squared error with it, over the stages tried.
         """
         few = self.examples.first(_PILOT_SERIES)
         tried = np.unique(np.linspace(0, len(self.stages) - 1, _PILOT_STAGES + 1)[1:].round().astype(int))
         needed = np.unique(np.concatenate([self._lenders(k) for k in tried]))
         table = self._table(few, self.stages[needed])
 
-        def best_at(k: int) -> tuple[float, float]:
+        def best_at(k: int) -> tuple[float, np.ndarray]:
             stage = self._prepared(few, table, needed.searchsorted(self._lenders(k)), k)
             gram = _gram(stage.inputs)
 
             @cache
-            def error(place: int) -> float:
+            def errors(place: int) -> np.ndarray:
                 if not 0 <= place < len(_PENALTIES):
-                    return np.inf
+                    return np.array(np.inf)
                 residuals = _held_out_residuals(_inverse(gram, _PENALTIES[place]), stage.targets, stage.fold)
-                return float(np.square(residuals[stage.known]).sum())
+                return (np.square(residuals) * stage.known).sum(0)
 
             best = _FIRST_PENALTY
             for direction in (1, -1):
-                while error(best + direction) < error(best):
+                while errors(best + direction).sum() < errors(best).sum():
                     best += direction
-            return float(_PENALTIES[best]), error(best)
+            return float(_PENALTIES[best]), errors(best)
 
         penalties, errors = zip(*each(best_at, tried), strict=True)
-        return np.exp(np.interp(np.arange(len(self.stages)), tried, np.log(penalties))), sum(errors)
+        return np.exp(np.interp(np.arange(len(self.stages)), tried, np.log(penalties))), np.sum(errors, axis=0)
 
     def cross_fit(self, penalties: np.ndarray) -> CrossFitted:
         n_series = len(self.examples.fold)

@@ -35,7 +35,10 @@ _STAGE_OUTPUTS = 600  # Stages times labels, which sets the size of the weights.
 _RIDGE_SERIES = 12_000
 _RIDGE_VALUES = 60_000_000
 _AUDITION_FROM = 300  # From this many series on, convolutions must first show on a sample that they earn their time.
-_AUDITION_GAIN = 0.97
+# They must save this share of the running features' squared error on all labels, or the second on one label.
+_SAVING = 0.03
+_SAVING_ON_ONE = 0.08
+_LEAST_SAVING = 10.0  # A rare label's error is that of a few series, which luck can halve.
 
 
 class Candidate(NamedTuple):
@@ -106,13 +109,19 @@ def _ridges(examples: Examples, seed: int) -> list[Candidate]:
     stages = stage_steps(examples.lengths, int(np.clip(most, *_STAGES)))
     affordable = _RIDGE_VALUES // (len(stages) * examples.features.size)
     linear = Ridge(examples.first(min(affordable, _RIDGE_SERIES)), stages)
-    penalties, linear_error = linear.pilot()
+    penalties, linear_errors = linear.pilot()
     candidates = [Candidate(linear.cross_fit(penalties), (0.1,))]
     report(0.6)
 
     convolutions = Convolutions.fit(examples.data, examples.features.scaler, np.random.default_rng(seed))
     convolved = Ridge(examples.first(_RIDGE_SERIES), stages, convolutions)
-    penalties, error = convolved.pilot()
-    if n_series < _AUDITION_FROM or error < _AUDITION_GAIN * linear_error:
+    penalties, errors = convolved.pilot()
+    if n_series < _AUDITION_FROM or _clearly_lower(errors, linear_errors):
         candidates.insert(0, Candidate(convolved.cross_fit(penalties), (0.5,)))
     return candidates
+
+
+def _clearly_lower(errors: np.ndarray, others: np.ndarray) -> bool:
+    saved = others - errors
+    on_one = saved > np.maximum(_SAVING_ON_ONE * others, _LEAST_SAVING)
+    return bool(saved.sum() > _SAVING * others.sum() or on_one.any())
