@@ -1,7 +1,7 @@
 """The default agent: whichever cheap rule costs least on series that the model never saw."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ RULES: dict[str, type[StoppingRule]] = {
     "backward-induction": BackwardInduction,
 }
 COUPLED_RULES: dict[str, type[StoppingRule]] = {"together": Together}
+_PREFERRED = "mori"
 _FOLDS = 5
 _COMPARED_VALUES = 600_000
 
@@ -62,7 +63,10 @@ class Auto(FrozenModelAgent):
         # No rule should win by landing slightly later, so time is priced as backward induction found it.
         price = max(price_at(rules["backward-induction"].dial, few.cost) - goal.cost.shared_delay, 0)
         self.costs_ = {name: _cost(*made, few.Y, goal, price) for name, made in zip(rules, decisions, strict=True)}
-        cheapest = rules[min(self.costs_, key=self.costs_.__getitem__)]
+        # On few series the cheapest is mostly the luckiest. So the others must beat the line by a standard error.
+        played = {name: made for name, (made, _) in zip(rules, decisions, strict=True)}
+        doubt = {name: _standard_error(made, played[_PREFERRED], few.Y, goal, price) for name, made in played.items()}
+        cheapest = rules[min(rules, key=lambda name: self.costs_[name] + doubt[name])]
         if isinstance(cheapest, RefittedRule) and few is not record:
             cheapest.learn(record, goal)
         return self._or_look_ahead(cheapest, problem, record, goal, price) if coupled else cheapest
@@ -118,6 +122,13 @@ def _fitted_and_played(rule: StoppingRule, record: Record, fold: np.ndarray, goa
             without.turn(rule.dial)
         parts.append(record.subset(np.flatnonzero(fold == k)).play(without))
     return Decisions.stacked(parts, ids=None, order=np.argsort(np.argsort(fold, kind="stable"))), tuned.earliness
+
+
+def _standard_error(one: Decisions, other: Decisions, Y: np.ndarray, goal: CostGoal, price: float) -> float:
+    """Of the difference between their mean costs on the same series."""
+    cost = replace(goal.cost, delay=price) if isinstance(goal, Budget) else goal.cost
+    first, second = (goal.errors(made, Y) + cost.delays(made.steps, made.horizon) for made in (one, other))
+    return float(np.nan_to_num(first - second).mean(1).std() / np.sqrt(len(Y)))
 
 
 def _cost(decisions: Decisions, landed: float | None, Y: np.ndarray, goal: CostGoal, price: float) -> float:

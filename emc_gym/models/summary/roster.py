@@ -19,7 +19,7 @@ _STEPS_PER_SERIES = 3, 32
 _TABLE_VALUES = 60_000_000
 
 _LEAST_FOREST_ROWS = 600
-_SMALL_FOREST = Effort(trees=144, rows=2000, features=10, leaf=2)
+_SMALL_FOREST = Effort(trees=108, rows=1500, features=10, leaf=2)
 _DEEP_FOREST = Effort(trees=144, rows=6000, features=40, leaf=1)
 _FOREST_BESIDE_BOOSTING = Effort(trees=48, rows=4000, features=10, leaf=2)
 _DEEP_FROM = 600  # So many series can support greedier and deeper trees.
@@ -30,7 +30,7 @@ _NETWORK_SERIES = 200, 3000
 _NETWORK_HORIZON = 64  # A network trains on every step, which longer series make too slow.
 
 _STAGE_ROWS = 12_000
-_STAGES = 12, 36
+_STAGES = 12, 30
 _STAGE_OUTPUTS = 600  # Stages times labels, which sets the size of the weights.
 _RIDGE_SERIES = 12_000
 _RIDGE_VALUES = 60_000_000

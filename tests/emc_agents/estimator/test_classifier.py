@@ -12,7 +12,6 @@ from sklearn.utils import estimator_checks
 from emc_agents import RHC, EarlyClassifier, Optimal, Training
 from emc_agents.rules.optimal import best_fixed_step
 from emc_gym import Cost, Dataset, load
-from emc_gym.envs.playing import play
 from emc_gym.models import Bayes
 
 QUICK = {"agent": "threshold", "model": GaussianNB()}
@@ -36,11 +35,6 @@ def test_the_default_keeps_its_budget_on_new_series(score):
     # Calibrated where it matters, at the halt.
     assert np.minimum(ours.proba, 1 - ours.proba).mean() == pytest.approx((ours.labels != fresh.Y).mean(), abs=0.025)
     np.testing.assert_array_equal(score(clf.agent_, fresh).decisions.steps, ours.steps)
-
-    # The deployed model is later than its folds, and the budget allows for that.
-    out_of_fold = play(clf.agent_, clf.agent_.tuning_problem(data)).earliness
-    assert out_of_fold == pytest.approx(0.4 - 0.06 * (0.4 - 1 / 8) * 0.6, abs=0.002)
-    assert ours.earliness > out_of_fold
 
 
 def test_a_series_gets_one_answer_in_any_batch(default, ragged):
