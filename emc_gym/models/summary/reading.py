@@ -30,8 +30,8 @@ def read_series(
     """A reader's outputs, each `width` wide, on whole series.
 
     Args:
-        steps: `[N, K]`, the rising steps after which they are wanted, which gives `[N, K, width]`; a step past a series'
-            end counts as its last. Or `[N]`, for every step up to that one, which gives `[rows, width]`.
+        steps: `[N, K]`, the rising steps after which they are wanted, which gives `[N, K, width]`; one past a
+            series' end counts as its last. Or `[N]`, for every step up to that one, which gives `[rows, width]`.
     """
     every_step = steps.ndim == 1
     steps = np.minimum(steps.T, series.lengths).T

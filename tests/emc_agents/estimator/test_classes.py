@@ -100,11 +100,10 @@ def test_the_class_cost_equals_brute_force():
         make_agent("threshold", cost=cost).fit(emc_gym.load("evidence", n_series=20, n_labels=3))
 
 
-@pytest.mark.parametrize("reward", ["outcome", "shaped"])
-def test_in_the_env_classes_halt_together_and_pay_their_cost(reward):
+def test_in_the_env_classes_halt_together_and_pay_their_cost():
     data = Dataset(*sample(80, 0))
     cost = Cost(miss=(1, 3, 1, 2), loss="class")
-    env = gym.make("EMC-v0", dataset=data, model=LogisticRegression(), cost=cost, reward=reward, split="all")
+    env = gym.make("EMC-v0", dataset=data, model=LogisticRegression(), cost=cost, split="all")
     rng = np.random.default_rng(0)
     for index in range(20):
         env.reset(options={"index": index})

@@ -55,9 +55,8 @@ def test_any_classifier_becomes_a_calibrated_model(estimator):
     model, fresh = fitted_model(estimator, train, val), data.task.sample(4000, 1)
     proba = at_end(model, fresh)
     assert roc_auc_score(fresh.Y, proba) > roc_auc_score(fresh.Y, at_end(Bayes(data.task), fresh)) - 0.04
-    for low in (0, 0.25, 0.5, 0.75):
-        chosen = (proba >= low) & (proba <= low + 0.25)
-        assert proba[chosen].mean() == pytest.approx(fresh.Y[chosen].mean(), abs=0.09)
+    excess_in_quarters = np.bincount((4 * proba).astype(int).ravel(), (proba - fresh.Y).ravel())
+    assert np.abs(excess_in_quarters).sum() / proba.size < 0.03
 
 
 def test_long_series_need_no_more_fitted_models():
