@@ -145,7 +145,7 @@ class Agent(ABC):
         trust = model.trust * model.is_calibrated_for(self.cost)
         if self.budget is None:
             return LeastCost(self.cost, trust)
-        return Budget(self.cost, trust, model.honest_earliness(self.budget, problem.data))
+        return Budget(self.cost, trust, self.budget)
 
     def tune(self, problem: Problem | None) -> None:
         """Turn the dial to the agent's goal."""

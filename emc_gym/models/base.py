@@ -125,10 +125,6 @@ class Model(ABC):
         self.require_honest_on(series)
         return self.paths(series)
 
-    def honest_earliness(self, earliness: float, series: Series) -> float:
-        """What a policy must reach on these `honest_paths` to reach `earliness` on new series."""
-        return earliness
-
     def check_fits(self, data: Dataset) -> None:
         if (self.n_features, self.n_labels) != (data.n_features, data.n_labels):
             raise ValueError(
