@@ -79,6 +79,27 @@ def label_matrix(Y: Any, n_series: int) -> np.ndarray:
     return labels.astype(np.float32)
 
 
+def onset_matrix(onsets: Any, Y: np.ndarray) -> np.ndarray:
+    """`[N, L]`: a step for each positive label in `Y`, and NaN for the others."""
+    steps = numbers(onsets, "onsets").astype(np.float64)
+    if steps.ndim == 1:
+        steps = steps[:, None]
+    if steps.shape != Y.shape:
+        raise ValueError(f"onsets has shape {steps.shape}, but needs a value for each series and label: {Y.shape}.")
+    given = ~np.isnan(steps)
+    is_step = np.isfinite(steps) & (steps >= 1) & (steps == np.floor(steps))
+    faults = (
+        (given & (Y != 1), "that label is not 1. Give NaN where there is no event"),
+        (~given & (Y == 1), "that label is 1. Give the step of its event"),
+        (given & ~is_step, "an onset is a whole number of steps, counted from 1"),
+    )
+    for invalid, reason in faults:
+        if invalid.any():
+            i, label = np.argwhere(invalid)[0]
+            raise ValueError(f"onsets[{i}, {label}] is {steps[i, label]:g}, but {reason}.")
+    return steps
+
+
 def group_ids(groups: Any, n_series: int) -> np.ndarray:
     ids = one_per_series(groups, "groups", n_series)
     # Among strings, NumPy has made a NaN the string "nan", so look at what was given.

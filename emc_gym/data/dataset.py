@@ -17,6 +17,7 @@ from emc_gym.data.series import Series
 from emc_gym.data.splitting import partition, units
 
 _SPLIT_CUTS = 0.8, 0.9
+_NO_ONSETS_OF_CLASSES = "Classes have no onsets. Give Y as a column of 0 and 1 for each kind of event."
 
 
 class Split(NamedTuple):
@@ -31,7 +32,10 @@ class Dataset(Series):
     Args:
         X, lengths, feature_names, ids: As in `Series`.
         Y: `[N, L]` of 0 and 1, or `[N]` of mutually exclusive classes. NaN means unknown.
-        horizon: The step at which every open label halts. By default, the longest training series.
+        onsets: `[N, L]`, the step (from 1) at which each positive label's event happens, which may lie past the
+            series' end, and NaN for the other labels. With them a label is an alarm, which must come by that step.
+        horizon: The step at which every open label halts. By default, the longest training series. With `onsets`
+            every series is read to its end, and the horizon is only the unit of time.
         groups: `[N]`, such as the subject of each series. Every split keeps a group on one side.
         label_names: L names. By default the columns of `Y`, if it is a table.
         classes: L values, to say that the columns of a `Y [N, L]` are those classes.
@@ -47,6 +51,7 @@ class Dataset(Series):
         X: Any,
         Y: Any,
         *,
+        onsets: Any = None,
         lengths: Any = None,
         horizon: int | None = None,
         groups: Any = None,
@@ -65,6 +70,9 @@ class Dataset(Series):
             Y = one_hot(Y, np.asarray(classes))
         self.Y = checks.label_matrix(Y, len(self))
         self.classes = None if classes is None else _checked_classes(classes, self.Y)
+        if onsets is not None and self.exclusive:
+            raise ValueError(_NO_ONSETS_OF_CLASSES)
+        self.onsets = None if onsets is None else checks.onset_matrix(as_pandas(onsets), self.Y)
         if label_names is None:
             label_names = self.classes
         self.label_names = checks.column_names(label_names, self.n_labels, "label")
@@ -85,6 +93,11 @@ class Dataset(Series):
     @property
     def horizon(self) -> int:
         return self._horizon or int(self.lengths.max())
+
+    @property
+    def step_limit(self) -> int | None:
+        """The last step that is ever read: the horizon, or None with onsets."""
+        return self.horizon if self.onsets is None else None
 
     @property
     def exclusive(self) -> bool:
@@ -113,6 +126,8 @@ class Dataset(Series):
         digest = hashlib.sha256(repr((self, self.task) + ("classes",) * self.exclusive).encode())
         for array in (self.lengths, self.readings[self.rows()], self.Y):
             digest.update(np.ascontiguousarray(array).data)
+        if self.onsets is not None:
+            digest.update(np.nan_to_num(self.onsets).tobytes())
         return digest.hexdigest()
 
     def subset(self, series: Any = slice(None), labels: Any = slice(None)) -> Self:
@@ -124,7 +139,8 @@ class Dataset(Series):
         names = tuple(self.label_names[label] for label in chosen)
         if names == self.label_names:
             return part
-        return part._replaced(Y=part.Y.take(chosen, axis=1), label_names=names, classes=None, task=None)
+        onsets = None if part.onsets is None else part.onsets.take(chosen, axis=1)
+        return part._replaced(Y=part.Y.take(chosen, axis=1), onsets=onsets, label_names=names, classes=None, task=None)
 
     def with_labels(self, names: Sequence[str]) -> Self:
         """With these labels in this order."""
@@ -136,6 +152,8 @@ class Dataset(Series):
 
     def with_classes(self, classes: Any) -> Self:
         """With these classes in this order. A series of any other class is of none of them."""
+        if self.onsets is not None:
+            raise ValueError("These series have onsets, so their labels cannot be read as classes.")
         names = checks.column_names(classes, len(classes), "label")
         own = self.label_names if self.classes is None else checks.column_names(self.classes, self.n_labels, "label")
         same = np.array([[key(ours) == key(theirs) for theirs in names] for ours in own])
@@ -148,23 +166,31 @@ class Dataset(Series):
         """With these groups `[N]`, or with none."""
         return self._replaced(groups=None if groups is None else checks.group_ids(groups, len(self)))
 
+    def with_onsets(self, onsets: Any) -> Self:
+        """With these onsets `[N, L]`, or with none."""
+        if onsets is not None and self.exclusive:
+            raise ValueError(_NO_ONSETS_OF_CLASSES)
+        return self._replaced(onsets=None if onsets is None else checks.onset_matrix(onsets, self.Y))
+
     def with_horizon(self, horizon: int) -> Self:
         return self._replaced(_horizon=checks.whole_number(horizon, "horizon"))
 
     def joined(self, other: "Dataset") -> "Dataset":
-        """These series and then the `other` ones, for tuning: without names, and only as far as this horizon."""
+        """These series and then the `other` ones, for tuning: without names, and only as far as they are read."""
+        if (self.onsets is None) != (other.onsets is None):
+            raise ValueError("Some of these series have onsets and others have none. Give onsets for all of them.")
         parts = self, other
-        readings = np.concatenate([part.readings[part.rows(self.horizon)] for part in parts])
-        lengths = np.concatenate([part.last_steps(self.horizon) for part in parts])
+        readings = np.concatenate([part.readings[part.rows(self.step_limit)] for part in parts])
+        lengths = np.concatenate([part.last_steps(self.step_limit) for part in parts])
         groups = None
         if self.groups is not None:
             # A series without a group is a group of its own.
             theirs = [f"series {i}" for i in range(len(other))] if other.groups is None else other.groups
             groups = np.concatenate((self.groups.astype(str), np.asarray(theirs, str)))
         Y = np.concatenate((self.Y, other.Y))
-        return Dataset(
-            Series.from_rows(readings, lengths), Y, horizon=self.horizon, groups=groups, classes=self.classes
-        )
+        onsets = None if self.onsets is None or other.onsets is None else np.concatenate((self.onsets, other.onsets))
+        series = Series.from_rows(readings, lengths)
+        return Dataset(series, Y, onsets=onsets, horizon=self.horizon, groups=groups, classes=self.classes)
 
     def split(self, seed: int = 0, *, grouped: bool = True) -> Split:
         """Shuffle and cut 80/10/10. All three parts get the training part's horizon, and none is empty.
@@ -189,7 +215,8 @@ class Dataset(Series):
 
     def _rows_of_each(self, chosen: np.ndarray) -> dict[str, Any]:
         groups = None if self.groups is None else self.groups[chosen]
-        return super()._rows_of_each(chosen) | {"Y": self.Y[chosen], "groups": groups}
+        onsets = None if self.onsets is None else self.onsets[chosen]
+        return super()._rows_of_each(chosen) | {"Y": self.Y[chosen], "onsets": onsets, "groups": groups}
 
 
 def _checked_classes(classes: Any, Y: np.ndarray) -> np.ndarray:

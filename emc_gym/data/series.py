@@ -137,7 +137,7 @@ class Series:
         """The rows of `readings` that these series hold, in order and up to `horizon` steps of each."""
         return self.row(*self.places(horizon))
 
-    def walk(self, horizon: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    def walk(self, horizon: int | None) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Each step from 1, the series that reach it, and their readings.
 
         The longest series come first, so those still running are always the leading rows of the step before.
