@@ -13,8 +13,9 @@ from emc_gym.data.classes import classes_of, is_flat, one_hot
 from emc_gym.data.copies import copy_units
 from emc_gym.data.frames import as_pandas, is_pandas, names_of
 from emc_gym.data.matching import key, listing, need_matching, positions
+from emc_gym.data.schema import IN_TIME
 from emc_gym.data.series import Series
-from emc_gym.data.splitting import partition, units
+from emc_gym.data.splitting import partition, partition_in_time, units
 
 _SPLIT_CUTS = 0.8, 0.9
 _NO_ONSETS_OF_CLASSES = "Classes have no onsets. Give Y as a column of 0 and 1 for each kind of event."
@@ -192,18 +193,29 @@ class Dataset(Series):
         series = Series.from_rows(readings, lengths)
         return Dataset(series, Y, onsets=onsets, horizon=self.horizon, groups=groups, classes=self.classes)
 
-    def split(self, seed: int = 0, *, grouped: bool = True) -> Split:
+    def split(self, seed: int = 0, *, grouped: bool = True, in_time: bool | None = None) -> Split:
         """Shuffle and cut 80/10/10. All three parts get the training part's horizon, and none is empty.
 
         With `grouped=False` the groups are dropped first, so no later split keeps them whole either.
+        `in_time` is as in `divide`.
         """
         data = self if grouped else self.with_groups(None)
-        train, val, test = data.divide(_SPLIT_CUTS, seed, keep_horizon=False)
+        train, val, test = data.divide(_SPLIT_CUTS, seed, keep_horizon=False, in_time=in_time)
         return Split(*(part.with_horizon(train.horizon) for part in (train, val, test)))
 
-    def divide(self, cuts: Sequence[float], seed: int = 0, *, keep_horizon: bool = True) -> list[Self]:
-        """Shuffle the series or groups, and cut as near as they allow to the rising shares `cuts`."""
+    def divide(
+        self, cuts: Sequence[float], seed: int = 0, *, keep_horizon: bool = True, in_time: bool | None = None
+    ) -> list[Self]:
+        """Shuffle the series or groups, and cut as near as they allow to the rising shares `cuts`.
+
+        Args:
+            in_time: Cut in the order in which the series begin, whatever their groups. Series without times are
+                taken to be in that order. By default, true of a single recording, or if `load` was told so.
+        """
         data = self.with_horizon(self.horizon) if keep_horizon else self
+        if in_time or (in_time is None and self.schema is not None and self.schema.split == IN_TIME):
+            begins = self.starts if self.times is None else self.times[self.starts]
+            return [data.subset(series) for series in partition_in_time(begins, cuts)]
         return [
             data.subset(series) for series in partition(len(self), self._groups_to_split(len(cuts) + 1), cuts, seed)
         ]

@@ -18,11 +18,11 @@ from emc_gym.data.schema import Schema
 from emc_gym.data.tasks import TASKS, Task, find_task, names_task
 
 _TASK_OPTIONS = ("n_series", "length", "n_labels", "noise_channels", "seed")
-_NO_TABLE_OPTIONS = ("axes", "left_out", "categories", "counted", "joined_by", "longest_gap", "numeric_times")
-_SCHEMA_OPTIONS = [field.name for field in fields(Schema) if field.name not in _NO_TABLE_OPTIONS]
+_FOUND = ("left_out", "categories", "counted", "joined_by", "longest_gap", "numeric_times", "restarts", "label_names")
 _ROLE_OPTIONS = ("labels", "label_columns", "static", "group", "ignore", "categorical")
-_TABLE_OPTIONS = (*_SCHEMA_OPTIONS, *_ROLE_OPTIONS, "blank_is_no", "horizon")
-_ARRAY_OPTIONS = (*KEYWORDS, "labels", "axes")
+_SCHEMA_OPTIONS = [field.name for field in fields(Schema) if field.name not in (*_FOUND, *_ROLE_OPTIONS, "axes")]
+_TABLE_OPTIONS = (*_SCHEMA_OPTIONS, *_ROLE_OPTIONS, "horizon")
+_ARRAY_OPTIONS = (*KEYWORDS, "labels", "axes", "split")
 _LIST_OPTIONS = ("variables", "label_columns", "ignore", "missing", "columns", "sum", "static_columns", "categorical")
 
 
@@ -71,8 +71,10 @@ def _generate(source: Task | str, n_series: int = 20_000, seed: int = 0, **sizes
 _generate_named = lru_cache(maxsize=2)(_generate)
 
 
-def _from_arrays(path: Path, public: bool, labels: Any = None, axes: str = "NTM", **keywords: Any) -> Dataset:
-    schema = Schema(axes=axes)
+def _from_arrays(
+    path: Path, public: bool, labels: Any = None, axes: str = "NTM", split: str | None = None, **keywords: Any
+) -> Dataset:
+    schema = Schema(axes=axes, split=split)
     if labels is not None:
         if not isinstance(labels, str | os.PathLike) or not holds_arrays(Path(labels).expanduser()):
             raise ValueError(f"{path} holds arrays, so its labels must be a .npy file with a row for each series.")
@@ -103,6 +105,7 @@ def _from_table(source: Any, **options: Any) -> Dataset:
             options[name] = _as_texts(options[name])
     if "step" in options:
         options["step"] = str(options["step"])
+    options["blank_is_no"] = bool(options.get("blank_is_no"))
     schema = Schema(**{name: value for name, value in options.items() if name in _SCHEMA_OPTIONS})
     if "horizon" in options:
         horizon = whole_number(options["horizon"], "horizon")

@@ -8,11 +8,16 @@ from emc_gym.data.errors import Option, OptionError
 
 FIRST = "first"
 ZERO = "zero"
+CHANGE = "change"
+LAST_ROW = "last-row"
+NO_ONSET = "none"
+IN_TIME = "time"
 IN_LABEL_TABLE = "in the labels' table"  # A reason for which a column is left out.
 _CHOICES = {
     "dates": ("day-first", "month-first", "year-first"),
     "decimal": (".", ","),
     "axes": ("NTM", "NMT"),
+    "split": ("random", IN_TIME),
 }
 
 
@@ -31,6 +36,10 @@ class Schema:
         joined_by: The column of ids in a table of labels or static variables.
         longest_gap: The longest time between two rows of a training series.
         numeric_times: Its times were plain numbers, so that gap is in their own unit and not in seconds.
+        onset: What dates the events: a `"change"` of the label, each recording's `"last-row"`, a column, or `"none"`.
+        restarts: A recording starts afresh after each event.
+        label_columns, label_names: The columns that held the labels, and the labels that they gave.
+        split: `"time"` if the latest series are the ones to hold out.
     """
 
     id: str | None = None
@@ -56,6 +65,12 @@ class Schema:
     joined_by: str = "id"
     longest_gap: float | None = None
     numeric_times: bool = False
+    onset: str | None = None
+    restarts: bool = False
+    label_columns: tuple[str, ...] = ()
+    label_names: tuple[str, ...] = ()
+    blank_is_no: bool = False
+    split: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -80,6 +95,15 @@ class Schema:
     @property
     def origin_column(self) -> str | None:
         return None if self.origin in (FIRST, ZERO) else self.origin
+
+    @property
+    def onset_column(self) -> str | None:
+        return None if self.onset in (CHANGE, LAST_ROW, NO_ONSET) else self.onset
+
+    @property
+    def has_onsets(self) -> bool:
+        """A window only has the events in it, or does not."""
+        return self.onset not in (None, NO_ONSET) and not self.window
 
     @property
     def features(self) -> tuple[str, ...]:

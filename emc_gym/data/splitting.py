@@ -24,18 +24,30 @@ def partition(n_series: int, groups: np.ndarray | None, cuts: Sequence[float], s
         kind = "series" if groups is None else "groups"
         raise ValueError(f"A split needs at least {len(cuts) + 1} {kind}, got {len(sizes)}.")
     order = np.random.default_rng(whole_number(seed, "seed", 0)).permutation(len(sizes))
-    ends = sizes[order].cumsum()
+    return _cut(unit, order, cuts)
 
+
+def partition_in_time(begins: np.ndarray, cuts: Sequence[float]) -> list[np.ndarray]:
+    """As `partition`, but each part's series begin after those of the part before. `begins [N]` has their times."""
+    if len(begins) <= len(cuts):
+        raise ValueError(f"A split needs at least {len(cuts) + 1} series, got {len(begins)}.")
+    unit = units(len(begins), begins)
+    if unit.max() < len(cuts):  # Too few different times, so series that begin together must be parted.
+        unit = np.argsort(np.argsort(begins, kind="stable"))
+    return _cut(unit, np.arange(unit.max() + 1), cuts)
+
+
+def _cut(unit: np.ndarray, order: np.ndarray, cuts: Sequence[float]) -> list[np.ndarray]:
+    ends = np.bincount(unit)[order].cumsum()
     boundaries = []
     last = -1  # The place in `order` of the previous part's last unit.
     for i, cut in enumerate(cuts):
-        nearest = np.abs(ends - int(cut * n_series)).argmin()
+        nearest = np.abs(ends - int(cut * len(unit))).argmin()
         later_parts = len(cuts) - i
-        last = np.clip(nearest, last + 1, len(sizes) - 1 - later_parts)
+        last = np.clip(nearest, last + 1, len(order) - 1 - later_parts)
         boundaries.append(ends[last])
     place_of_unit = np.argsort(order)
-    shuffled = np.argsort(place_of_unit[unit], kind="stable")
-    return np.split(shuffled, boundaries)
+    return np.split(np.argsort(place_of_unit[unit], kind="stable"), boundaries)
 
 
 def folds(n_series: int, groups: np.ndarray | None, count: int, seed: int) -> np.ndarray:

@@ -32,9 +32,11 @@ def training(**changes: Any) -> Record:
 
 
 def _schema(**fields: Any) -> Record:
-    empty = dict.fromkeys(("columns", "sum", "static_columns", "categories", "counted"), ())
+    lists = ("columns", "sum", "static_columns", "categories", "counted", "label_columns", "label_names")
+    empty = dict.fromkeys(lists, ())
+    events = {"onset": None, "restarts": False, "blank_is_no": False, "split": None}
     gaps = {"longest_gap": None, "numeric_times": False}
-    return record("schema", encoding="utf-8", joined_by=fields["id"] or "id", **empty, **gaps, **fields)
+    return record("schema", encoding="utf-8", joined_by=fields["id"] or "id", **empty, **gaps, **events, **fields)
 
 
 def _task(**fields: Any) -> Record:

@@ -19,18 +19,24 @@ _VALUES_AT_ONCE = 1 << 16  # Their totals stay in the processor's cache.
 
 
 class Segments(NamedTuple):
-    """The S series in a timeline: each id's recording, or each window of one that has a row.
+    """The S series in a timeline: each id's recording, each of its windows that has a row, or its parts between events.
 
     Attributes:
         id_codes: `[S]`, the id to which each belongs.
         first_rows: `[S]`, where its rows begin in the timeline.
         first_steps: `[S]`, the step of its recording at which it begins.
+        stops: `[S]`, the step before which it ends, unless its recording ends sooner.
     """
 
     names: list[str]
     id_codes: np.ndarray
     first_rows: np.ndarray
     first_steps: np.ndarray
+    stops: np.ndarray
+
+    def holding(self, rows: np.ndarray) -> np.ndarray:
+        """The segment of each of these rows of the timeline."""
+        return np.searchsorted(self.first_rows, rows, "right") - 1
 
 
 def window_name(recording: str, index: int) -> str:
@@ -42,7 +48,9 @@ def find_segments(timeline: Timeline) -> Segments:
     window = timeline.schema.window
     if not window:
         n_ids = len(rows.ids)
-        return Segments(rows.ids, np.arange(n_ids), timeline.first_rows, np.zeros(n_ids, np.int64))
+        return Segments(
+            rows.ids, np.arange(n_ids), timeline.first_rows, np.zeros(n_ids, np.int64), timeline.steps_begun
+        )
     window_of_row = timeline.steps // window
     begins_id = np.diff(rows.id_codes, prepend=-1) != 0
     begins_window = np.diff(window_of_row, prepend=-1) != 0
@@ -50,20 +58,36 @@ def find_segments(timeline: Timeline) -> Segments:
     id_codes = rows.id_codes[first_rows]
     windows = window_of_row[first_rows]
     names = [window_name(rows.ids[code], index) for code, index in zip(id_codes, windows, strict=True)]
-    return Segments(names, id_codes, first_rows, windows * window)
+    return Segments(names, id_codes, first_rows, windows * window, (windows + 1) * window)
 
 
-def cut_series(timeline: Timeline, stop: np.ndarray, horizon: int | None, dtype: np.dtype | None = None) -> Series:
+def restarting_segments(timeline: Timeline, restarts: np.ndarray) -> Segments:
+    """Each recording, cut before each of the rows `restarts`. The parts are named as windows are."""
+    rows = timeline.rows
+    n_ids = len(rows.ids)
+    id_codes = np.append(np.arange(n_ids), rows.id_codes[restarts])
+    order = np.argsort(id_codes, kind="stable")
+    id_codes = id_codes[order]
+    first_rows = np.append(timeline.first_rows, restarts)[order]
+    first_steps = np.append(np.zeros(n_ids, np.int64), timeline.steps[restarts])[order]
+    stops = timeline.steps_begun[id_codes]
+    stops[np.flatnonzero(order >= n_ids) - 1] = timeline.steps[restarts - 1] + 1
+    numbers = np.arange(len(id_codes)) - np.searchsorted(id_codes, id_codes)
+    names = [window_name(rows.ids[code], number) for code, number in zip(id_codes, numbers, strict=True)]
+    return Segments(names, id_codes, first_rows, first_steps, stops)
+
+
+def cut_series(
+    timeline: Timeline, segments: Segments, stop: np.ndarray, horizon: int | None, dtype: np.dtype | None = None
+) -> Series:
     """A series for each segment, with each id's steps up to `stop` and none beyond a series' `horizon`.
 
     A series may be left with no step. A step's time is that of its last row, or the end of its bin.
     """
     schema = timeline.schema
-    segments = find_segments(timeline)
-    lengths = np.maximum(stop[segments.id_codes] - segments.first_steps, 0)
-    for limit in (schema.window, horizon):
-        if limit:
-            lengths = np.minimum(lengths, limit)
+    lengths = np.maximum(np.minimum(stop[segments.id_codes], segments.stops) - segments.first_steps, 0)
+    if horizon:
+        lengths = np.minimum(lengths, horizon)
     _check_size(lengths, segments.names, schema)
     n_steps = int(lengths.sum())
     # For each segment, what turns a step of its recording into a row of the readings.

@@ -6,7 +6,6 @@ import numpy as np
 
 from emc_gym.data.errors import Option
 from emc_gym.data.matching import ABSENT, listing
-from emc_gym.data.tables.cutting import Segments
 from emc_gym.data.tables.labels import Labels
 from emc_gym.data.tables.rows import ParsedRows
 from emc_gym.data.tables.table import RawTable
@@ -43,13 +42,9 @@ def labels_by_id(table: RawTable, labels: Labels, id_codes: np.ndarray, ids: Seq
         overruled = says_no & (Y[id_codes, label] == 1)
         if column is not None and overruled.any():
             problem = f"contradicts another row of id {ids[id_codes[overruled.argmax()]]!r}."
-            table.refuse(column, overruled, problem, " Labels that change need a ", Option("window"), ".")
+            advice = (" Labels that change need a ", Option("window"), ", or ", Option("onset"), " for events.")
+            table.refuse(column, overruled, problem, *advice)
     return Y
-
-
-def labels_by_window(Y: np.ndarray, windows: Segments) -> np.ndarray:
-    """From `Y` for each sorted row: yes if any of a window's rows says so, and unknown if none says anything."""
-    return np.fmax.reduceat(Y, windows.first_rows)
 
 
 def groups_by_id(table: RawTable, column: str, id_codes: np.ndarray, ids: Sequence[str]) -> np.ndarray:

@@ -8,11 +8,15 @@ import numpy as np
 
 from emc_gym.data.dataset import Dataset
 from emc_gym.data.errors import Option, OptionError
-from emc_gym.data.matching import ABSENT
-from emc_gym.data.schema import FIRST, ZERO, Schema
-from emc_gym.data.tables.cutting import cut_series, find_segments
-from emc_gym.data.tables.joining import groups_by_id, join, labels_by_id, labels_by_window
-from emc_gym.data.tables.labels import distinct_names, one_each, read_labels
+from emc_gym.data.matching import listing
+from emc_gym.data.schema import FIRST, IN_TIME, LAST_ROW, NO_ONSET, ZERO, Schema
+from emc_gym.data.tables import outcomes
+from emc_gym.data.tables.cutting import cut_series
+from emc_gym.data.tables.dated import has_time, time_column
+from emc_gym.data.tables.joining import groups_by_id, join
+from emc_gym.data.tables.kinds import Kind
+from emc_gym.data.tables.labelling import label_series
+from emc_gym.data.tables.labels import Labels, distinct_names, one_each, read_known_labels, read_labels
 from emc_gym.data.tables.ordering import read_rows
 from emc_gym.data.tables.parsing import Parser, event_columns, layout_of, read_ids
 from emc_gym.data.tables.roles import Roles, matching
@@ -23,125 +27,163 @@ from emc_gym.data.tables.table import RawTable
 from emc_gym.data.tables.timeline import Timeline
 from emc_gym.data.tables.times import TimeKind, step_length
 
+_EVENT = "event"  # The label of events that have no name.
+_STRETCHES = 10  # Into which a single recording is grouped, so that folds keep neighbours together.
+
 
 class _Contents(NamedTuple):
     """All that is needed of the tables, so that their text can be freed.
 
     Attributes:
-        Y: For each id; or, with `labels_by_row`, for each of `rows`.
         groups: For each id.
+        no_id: What to say if the table, which has no ids, is not one recording of many events.
     """
 
     schema: Schema
     rows: ParsedRows
-    label_names: list[str]
-    classes: np.ndarray | None
-    Y: np.ndarray
-    labels_by_row: bool
+    outcomes: outcomes.Outcomes
     groups: np.ndarray | None
+    no_id: OptionError | None = None
 
 
 def read_dataset(
-    source: Any,
-    schema: Schema,
-    *,
-    settled: bool = False,
-    blank_is_no: bool = False,
-    horizon: int | None = None,
-    **columns: Any,
+    source: Any, schema: Schema, *, settled: bool = False, horizon: int | None = None, **columns: Any
 ) -> Dataset:
     """docs/files.md describes the options. The data set's `schema` is `schema` with every open choice settled.
 
     Args:
-        settled: The schema is that of a training table, whose variables these series are to have.
+        settled: The schema is that of a training table, whose variables and labels these series are to have.
     """
-    contents = _read_tables(source, schema, settled, **columns)
+    contents = _open_tables(source, schema, settled, **columns)
     schema = contents.schema
     timeline = Timeline(contents.rows, schema)
-    if schema.window:
-        # As in the paper, what does not fill a last window is dropped.
-        n_steps = timeline.steps_begun if schema.step else timeline.steps_complete()
-        series = cut_series(timeline, stop=n_steps - n_steps % schema.window, horizon=None)
-    else:
-        series = cut_series(timeline, stop=timeline.steps_begun, horizon=horizon)
+    labelled = label_series(timeline, contents.outcomes)
+    if contents.no_id is not None and not labelled.restarts:
+        raise contents.no_id
+    last_step = None if schema.window or schema.has_onsets else horizon
+    series = cut_series(timeline, labelled.segments, timeline.steps_begun, last_step)
     kept = series.lengths > 0
-    if not kept.any() and not schema.window:
-        raise ValueError(f"No reading is left. Left out: {', '.join(schema.left_out) or 'nothing'}.")
     if not kept.any():
-        raise ValueError(f"There is no recording long enough for a window of {schema.window} steps.")
+        raise ValueError(f"No reading is left. Left out: {', '.join(schema.left_out) or 'nothing'}.")
 
-    segments = find_segments(timeline)
-    id_codes = segments.id_codes[kept]
-    Y = labels_by_window(contents.Y, segments)[kept] if contents.labels_by_row else contents.Y[id_codes]
-    if blank_is_no:
-        Y = np.nan_to_num(Y)
-    groups = None if contents.groups is None else contents.groups[id_codes]
-    # A series that has several of the names, or none, makes them labels.
-    classes = contents.classes if one_each(Y) else None
-    data = Dataset(
-        series.subset(kept), Y, horizon=horizon, groups=groups, label_names=contents.label_names, classes=classes
+    id_codes = labelled.segments.id_codes[kept]
+    Y = np.nan_to_num(labelled.Y[kept]) if schema.blank_is_no else labelled.Y[kept]
+    schema = replace(
+        schema,
+        restarts=labelled.restarts,
+        longest_gap=timeline.longest_gap(),
+        left_out=(*schema.left_out, *labelled.left_out, *_unread_ids(contents, id_codes)),
     )
-
-    unread = len(contents.rows.ids) - len(np.unique(id_codes))
-    if unread:
-        reason = "no whole window" if schema.window else "no reading"
-        schema = replace(schema, left_out=(*schema.left_out, f"{unread:,} ids ({reason})"))
-    data.schema = replace(schema, longest_gap=timeline.longest_gap())
+    groups = None if contents.groups is None else contents.groups[id_codes]
+    if groups is None and (schema.window or schema.restarts):
+        groups = np.array(contents.rows.ids)[id_codes]
+        if id_codes[0] == id_codes[-1]:
+            groups = np.arange(len(groups)) * _STRETCHES // len(groups)
+            schema = replace(schema, split=schema.split or IN_TIME)
+    data = Dataset(
+        series.subset(kept),
+        Y,
+        onsets=None if labelled.onsets is None else labelled.onsets[kept],
+        horizon=horizon,
+        groups=groups,
+        label_names=contents.outcomes.names,
+        # A series that has several of the names, or none, makes them labels.
+        classes=contents.outcomes.classes if one_each(Y) and not schema.has_onsets else None,
+    )
+    data.schema = schema
+    if not settled:
+        _check_split(data, schema, columns.get("group"))
     return data
 
 
-def _read_tables(
-    source: Any,
-    schema: Schema,
-    settled: bool,
-    labels: Any = None,
-    label_columns: Sequence[str] = (),
-    static: Any = None,
-    group: str | None = None,
-    ignore: Sequence[str] = (),
-    categorical: Sequence[str] = (),
+def _unread_ids(contents: _Contents, id_codes: np.ndarray) -> list[str]:
+    unread = np.setdiff1d(np.arange(len(contents.rows.ids)), id_codes)
+    if not len(unread):
+        return []
+    by_id = contents.outcomes.by_id
+    positive = 0 if by_id is None else np.count_nonzero((by_id[unread] == 1).any(axis=1))
+    return [f"{len(unread):,} ids (no reading{f'; {positive:,} have a label' if positive else ''})"]
+
+
+def _check_split(data: Dataset, schema: Schema, group: str | None) -> None:
+    if schema.split != IN_TIME:
+        return
+    if group:
+        raise OptionError(Option("split", IN_TIME), " would part the groups. Give it or ", Option("group"), ".")
+    assert data.times is not None
+    if len(data) > 1 and np.ptp(data.times[data.starts]) == 0:
+        raise OptionError(Option("split", IN_TIME), " cannot order these series, which all begin at the same time.")
+
+
+def _open_tables(
+    source: Any, schema: Schema, settled: bool, labels: Any = None, static: Any = None, **columns: Any
 ) -> _Contents:
-    labels_apart = labels is not None
     if not settled:
         schema = replace(schema, joined_by=schema.id or "id")
     table = open_table(source, layout_of(schema), skip=[labels, static])
-    label_table = open_joined(labels, schema) if labels_apart else table
+    label_table = table if labels is None else open_joined(labels, schema)
     static_table = None if static is None else open_joined(static, schema)
-    joined = [each for each in (static_table, label_table) if each is not None and each is not table]
     table.require_rows()
+    if settled:
+        return _read_tables(table, label_table, static_table, schema, settled, **columns)
 
-    if not settled:
-        schema = _with_key_columns(schema, table, bool(joined))
+    schema = _with_key_columns(schema, table, has_joined=labels is not None or static is not None)
+    if schema.id or len(table.sheets) > 1 or schema.window:
+        return _read_tables(table, label_table, static_table, schema, settled, **columns)
+    # More likely than not, its ids are in a column of another name.
+    no_id = _lacks_id(table, schema.joined_by)
+    try:
+        contents = _read_tables(table, label_table, static_table, schema, settled, **columns)
+    except ValueError:
+        raise no_id from None
+    has_ties = not schema.variable and (np.diff(contents.rows.times) == 0).any()
+    if has_ties or any(entry.endswith(f"({Kind.ID})") for entry in contents.schema.left_out):
+        raise no_id
+    return contents._replace(no_id=no_id)
+
+
+def _read_tables(
+    table: RawTable,
+    label_table: RawTable,
+    static_table: RawTable | None,
+    schema: Schema,
+    settled: bool,
+    label_columns: Sequence[str] = (),
+    group: str | None = None,
+    ignore: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    decimal: str | None = None,
+    dates: str | None = None,
+) -> _Contents:
+    """`decimal` and `dates` are what the user says of a table that is read by a settled schema."""
+    labels_apart = label_table is not table
+    joined = [each for each in (static_table, label_table) if each is not None and each is not table]
     events = distinct_names(table.categories(schema.variable).texts) if schema.variable and not settled else []
     names = [*events, *table.names, *(name for each in joined for name in each.names)]
     ids = [schema.joined_by, group or schema.joined_by]
     roles = Roles(schema, ids, matching(ignore, names, "ignore"), matching(categorical, names, "categorical"))
-    found = read_labels(label_table, roles.labels(label_table, label_columns, own_table=labels_apart))
+    dated_by = _dating_column(label_table, schema, labels_apart, settled)
+    columns, found = _find_labels(label_table, schema, roles, label_columns, labels_apart, dated_by)
     if not settled:
         schema = _with_variables(schema, roles, found.names, table, label_table, static_table)
-    parser = Parser(schema, schema.decimal, schema.dates, joined)
-    rows, rows_left_out = read_rows(table, parser)
-    left_out = [f"{name} ({reason})" for name, reason in roles.left_out.items()] + rows_left_out
+    parser = Parser(schema, decimal, dates, joined) if settled else Parser(schema, schema.decimal, schema.dates, joined)
+    rows, left_out = read_rows(table, parser)
+    left_out = [f"{name} ({reason})" for name, reason in roles.left_out.items()] + left_out
+    if found.unknown:
+        left_out.append(f"{listing(found.unknown)} (no label of the model)")
 
-    def id_codes_of(either: RawTable) -> np.ndarray:
-        return read_ids(table, schema.id).codes if either is table else join(either, schema.joined_by, rows)
-
-    labels_by_row = schema.window is not None and not labels_apart
-    if labels_by_row:
-        Y = found.values[rows.positions]
+    if dated_by:
+        told = outcomes.from_events(label_table, dated_by, found, parser, rows, labels_apart)
+    elif labels_apart:
+        told = outcomes.from_table(label_table, found, parser, rows)
     else:
-        label_id_codes = id_codes_of(label_table)
-        Y = labels_by_id(label_table, found, label_id_codes, rows.ids)
-        spare = np.count_nonzero(label_id_codes == ABSENT)
-        if spare:
-            left_out.append(f"{spare:,} rows of labels (no series has their id)")
+        told = outcomes.from_readings(table, found, parser, rows, settled)
 
     groups = None
     if group:
         group_table = next((each for each in (table, *joined) if each.find(group)), table)
-        groups = groups_by_id(group_table, group, id_codes_of(group_table), rows.ids)
-    elif schema.window:
-        groups = np.array(rows.ids)
+        id_codes = read_ids(table, schema.id).codes if group_table is table else join(group_table, ids[0], rows)
+        groups = groups_by_id(group_table, group, id_codes, rows.ids)
 
     schema = replace(
         schema,
@@ -149,9 +191,47 @@ def _read_tables(
         dates=parser.times.order,
         origin=_origin(parser, rows),
         numeric_times=parser.times.kind is TimeKind.NUMBER,
-        left_out=tuple(left_out),
+        left_out=(*left_out, *told.left_out),
+        onset=told.onset,
+        label_columns=tuple(columns),
+        label_names=tuple(told.names),
     )
-    return _Contents(schema, rows, found.names, found.classes, Y, labels_by_row, groups)
+    return _Contents(schema, rows, told, groups)
+
+
+def _dating_column(table: RawTable, schema: Schema, labels_apart: bool, settled: bool) -> str | None:
+    """That of the labels' table, or of the readings, which says when the events happened."""
+    if schema.onset in (LAST_ROW, NO_ONSET) or (settled and not schema.onset and not schema.window):
+        return None
+    if schema.onset_column and not settled:
+        table.require([schema.onset_column], " It was given as ", Option("onset"), ".")
+    if labels_apart:
+        # Even a column without a time dates the events, if the user says so: there are none.
+        return table.find(schema.onset_column) or time_column(table, schema)
+    column = table.find(schema.onset_column)
+    return None if column == table.find(schema.time) else column
+
+
+def _find_labels(
+    table: RawTable, schema: Schema, roles: Roles, chosen: Sequence[str], own_table: bool, dated_by: str | None
+) -> tuple[list[str], Labels]:
+    """The columns of labels and what they hold. Where an event's time is known, it needs no column of its own."""
+    known = list(schema.label_columns)
+    if known and not chosen and all(map(table.find, known)):
+        return known, read_known_labels(table, known, schema)
+    columns = roles.labels(table, chosen, own_table, optional=bool(dated_by) or schema.onset == LAST_ROW)
+    if len(known) == len(columns) == 1 and chosen:
+        return columns, read_known_labels(table, columns, schema)
+    if columns:
+        return columns, read_labels(table, columns)
+    happened = has_time(table, dated_by) if dated_by else np.ones(len(table), bool)
+    return [], Labels([_EVENT], happened[:, None].astype(np.float32), [None])
+
+
+def _lacks_id(table: RawTable, name: str) -> OptionError:
+    problem = f"{table.source} has no column {name!r}; it has {listing(filter(None, table.names))}."
+    advice = (" Name yours with ", Option("id"), ", or cut one long recording with ", Option("window"), ".")
+    return OptionError(problem, *advice)
 
 
 def _with_variables(
@@ -194,10 +274,8 @@ def _with_key_columns(schema: Schema, table: RawTable, has_joined: bool) -> Sche
     # The `id` option may be meant only for the tables that are joined to this one.
     must_have_named_id = bool(schema.id) and not has_joined
     id_column = table.find(schema.id) if must_have_named_id else table.find(schema.id, "id")
-    would_be_one_series = len(table.sheets) == 1 and not schema.window
-    if id_column is None and (must_have_named_id or would_be_one_series):
-        advice = (" Name yours with ", Option("id"), ", or cut one long recording with ", Option("window"), ".")
-        table.require([schema.id or "id"], *advice)
+    if id_column is None and must_have_named_id:
+        raise _lacks_id(table, schema.joined_by)
     return replace(schema, id=id_column or "", variable=variable, value=value)
 
 

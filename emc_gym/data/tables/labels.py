@@ -9,6 +9,8 @@ import numpy as np
 from emc_gym.data.classes import one_hot
 from emc_gym.data.errors import Option
 from emc_gym.data.matching import key
+from emc_gym.data.schema import CHANGE, Schema
+from emc_gym.data.tables.cells import category_key
 from emc_gym.data.tables.numbers import BLANK, NO, YES
 from emc_gym.data.tables.table import RawTable
 
@@ -27,12 +29,14 @@ class Labels(NamedTuple):
 
     Attributes:
         classes: The value that each label stands for, if one column gives one of them in each row.
+        unknown: The names in the table that a model does not have.
     """
 
     names: list[str]
     values: np.ndarray
     columns: list[str | None]
     classes: np.ndarray | None = None
+    unknown: tuple[str, ...] = ()
 
 
 def read_labels(table: RawTable, columns: Sequence[str]) -> Labels:
@@ -47,6 +51,44 @@ def read_labels(table: RawTable, columns: Sequence[str]) -> Labels:
         values=np.hstack([part.values for part in parts]),
         columns=[column for part in parts for column in part.columns],
     )
+
+
+def read_known_labels(table: RawTable, columns: Sequence[str], schema: Schema) -> Labels:
+    """The labels of a settled schema, from these columns in place of its own. They need not all occur."""
+    names = list(schema.label_names)
+    positions = {category_key(name): position for position, name in enumerate(names)}
+    own = [positions.get(category_key(LABEL_PREFIX.sub("", name, count=1))) for name in schema.label_columns]
+    values = np.full((len(table), len(names)), np.nan, np.float32)
+    sources: list[str | None] = [None] * len(names)
+    unknown: list[str] = []
+    lists = []
+    for column, position in zip(columns, own, strict=True):
+        if position is None or holds_names(table, column):
+            lists.append(column)
+        else:
+            values[:, position] = _read_answers(table, column).values[:, 0]
+            sources[position] = column
+    listed = np.array([source is None for source in sources])
+    for column in lists:
+        texts, codes = table.categories(column)
+        found = np.full((len(texts), len(names)), np.nan, np.float32)
+        for code, text in enumerate(texts):
+            if text.casefold() not in BLANK:
+                said = [text] if category_key(text) in positions else _split(text)
+                found[code] = 0
+                found[code, [positions[each] for each in map(category_key, said) if each in positions]] = 1
+                unknown += [name for name in said if category_key(name) not in positions]
+        values[:, listed] = np.fmax(values[:, listed], found[:, listed][codes])
+    return Labels(names, values, sources, unknown=tuple(distinct_names(unknown)))
+
+
+def in_event(table: RawTable, schema: Schema) -> np.ndarray | None:
+    """For each new row: 1 if any label is true in it, NaN if that is unknown, and else 0. None if no column tells."""
+    if not schema.label_columns or not all(map(table.find, schema.label_columns)):
+        return None
+    says = np.fmax.reduce(read_known_labels(table, schema.label_columns, schema).values, axis=1)
+    # A log of events says nothing where there is none.
+    return says if schema.onset == CHANGE and not schema.blank_is_no else np.nan_to_num(says)
 
 
 def one_each(Y: np.ndarray) -> bool:

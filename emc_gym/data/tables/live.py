@@ -1,6 +1,8 @@
 """Steps from rows that keep arriving. They are the same however the rows are divided into batches."""
 
 import math
+import sys
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,10 +12,10 @@ from emc_gym.data.errors import MessagePart, Option, OptionError, Report
 from emc_gym.data.matching import ABSENT
 from emc_gym.data.schema import FIRST, ZERO
 from emc_gym.data.tables.batch import Batch, Steps
-from emc_gym.data.tables.cutting import window_name
+from emc_gym.data.tables.cutting import MOST_STEPS, window_name
 from emc_gym.data.tables.live_rows import LiveParser, LiveRows
 from emc_gym.data.tables.ordering import TOTAL
-from emc_gym.data.tables.parsing import Parser
+from emc_gym.data.tables.parsing import EVENTS_UNTOLD, Parser
 from emc_gym.data.tables.rows import ParsedRows
 from emc_gym.data.tables.silence import Silence
 from emc_gym.data.tables.table import Sheet
@@ -33,6 +35,7 @@ class LiveSteps:
     """Gives each step once, as soon as no later row can change it. Each id's steps must arrive in order.
 
     Args:
+        horizon: The length of the longest usual series. No later step is wanted, unless the series are `unlimited`.
         end: The column, or the event, that marks a series' last row.
         silence: The time without a row after which an id has ended.
         report: Told of each row that is skipped, and of whatever else the user should know.
@@ -41,12 +44,22 @@ class LiveSteps:
         skipped: How many rows were faulty, late or repeated.
     """
 
-    def __init__(self, parser: Parser, horizon: int, end: str | None, silence: str | None, report: Report) -> None:
+    def __init__(
+        self,
+        parser: Parser,
+        horizon: int,
+        end: str | None,
+        silence: str | None,
+        report: Report,
+        unlimited: bool = False,
+    ) -> None:
         self.tracks = Tracks()
         self.skipped = 0
         self._parser = parser
         self._schema = schema = parser.schema
         self._horizon = min(horizon, schema.window or horizon)
+        self._limit = (schema.window or sys.maxsize) if unlimited else self._horizon
+        self._has_end = end is not None
         self._report = report
         self._rows = LiveParser(parser, end, self.skip)
         self._silence = Silence(silence)
@@ -66,6 +79,8 @@ class LiveSteps:
         self._silence.check_unit(self._parser.times, sheet.source)
         for note in self._parser.new_notes():
             self._report(OptionError(note))
+        if self._parser.events_untold and not self._has_end:
+            self._note_once("events", *EVENTS_UNTOLD)
         self._take_rows(live)
         return self._steps(live.rows)
 
@@ -81,7 +96,7 @@ class LiveSteps:
     def close(self) -> Steps:
         """At the end of the input, the last step of each series that has reached the horizon."""
         for track in self.tracks.open.values():
-            if track.series and track.step - track.series.first_step + 1 == self._horizon:
+            if track.series and track.step - track.series.first_step + 1 == self._limit:
                 self._hand_out(track, track.step + 1)
         return self._steps()
 
@@ -125,17 +140,23 @@ class LiveSteps:
         rows = live.rows
         digests = [None] * len(rows) if live.digests is None else live.digests.tolist()
         columns = (rows.ids, rows.times.tolist(), digests, live.are_readings.tolist(), live.are_ends.tolist())
+        in_event = live.in_event.tolist()
         for row, (name, time, digest, is_reading, is_end) in enumerate(zip(*columns, strict=True)):
             if self._silence.moves_on(time):
                 for silent in self.tracks.silent(self._silence.clock, self._silence.length):
                     self._end(silent)
+            track = None
             try:
                 track = self._track(rows, row, name, time, digest)
                 if is_reading:
-                    self._take_reading(track, rows, row, time, digest)
+                    self._take_reading(track, rows, row, time, digest, is_clear=in_event[row] == 0)
             except _RowError as error:
                 self.skip(OptionError(rows.locate(row), *error.args))
                 continue
+            finally:
+                # As in a file, a row that is no reading still tells of its event.
+                if in_event[row] == 1 and track is not None and track.series is not None:
+                    track.had_event = True
             track.heard = self._silence.heard(time)
             self.tracks.heard(track)
             if is_end:
@@ -167,13 +188,19 @@ class LiveSteps:
                 self._report(OptionError(f"{table.source} has no row for id {name!r}, which goes without its values."))
         return track
 
-    def _take_reading(self, track: Track, rows: ParsedRows, row: int, time: float, digest: int | None) -> None:
+    def _take_reading(
+        self, track: Track, rows: ParsedRows, row: int, time: float, digest: int | None, is_clear: bool
+    ) -> None:
         if time <= track.last_time and digest in track.digests:
             raise _RowError(f" repeats an earlier row of id {track.id!r}.")
         if rows.origins is not None and time < track.origin:
             self._note_once("early", f"leaving out rows before their id's {self._schema.origin}: {rows.locate(row)}.")
             return
         step = self._step_of(track, time)
+        if self._schema.restarts and track.series is not None:
+            track.had_event |= self._passes_known_event(track, step, time)
+            if track.had_event and is_clear and step > track.step:
+                self._restart(track)
         if self._names_gaps and not track.gap_named and time - track.last_time > self._long_gap(track):
             track.gap_named = True
             problem = f"{rows.locate(row)} continues id {track.id!r} after an unusually long gap."
@@ -195,7 +222,7 @@ class LiveSteps:
             track.first_time = time
         if time > track.last_time:
             track.last_time = time
-        if not series.decided and step - series.first_step < self._horizon:
+        if not series.decided and step - series.first_step < self._limit:
             self._batch.add_row(track, row)
         if self._length is None and track.rows % self._schema.average == 0:
             self._hand_out(track, step + 1)
@@ -224,22 +251,47 @@ class LiveSteps:
             step = math.floor(steps_since(track.origin, time, self._length))
             if step < 0 and self._schema.origin == ZERO:
                 raise _RowError(*BEFORE_ZERO)
+            if step - track.step > MOST_STEPS and self._limit == sys.maxsize:
+                raise _RowError(f" is over {MOST_STEPS:,} steps after the latest of id {track.id!r}.")
             is_late = step < track.step or step < track.next_step
         if is_late:
             raise _RowError(f" is out of order: id {track.id!r} has already reached a later step.")
         return step
 
+    def _passes_known_event(self, track: Track, step: int, time: float) -> bool:
+        """Is this row the first that comes after an event of the table?"""
+        known = self._parser.known_events
+        ends = [] if known is None else known.of(track.id)
+        length = self._length
+        if length is None:
+            return bisect_left(ends, track.last_time) < bisect_left(ends, time)
+
+        def bin_of(end: float) -> int:
+            return math.floor(steps_since(track.origin, end, length))
+
+        return bisect_left(ends, track.step, key=bin_of) < bisect_left(ends, step, key=bin_of)
+
+    def _restart(self, track: Track) -> None:
+        """End the track's series, so that the next row begins another."""
+        assert track.series is not None
+        self._hand_out(track, track.step + 1)
+        self._batch.add_end(track.series)
+        track.series = None
+        track.had_event = False
+        track.restarts += 1
+
     def _enter(self, track: Track, step: int) -> LiveSeries:
         """Move on to the step of a new row, which completes all those before it. Returns the series that it is in."""
         window = self._schema.window
-        first_step = step - step % window if window else 0
+        first_step = step - step % window if window else step if track.restarts else 0
         series = track.series
-        if series is not None and series.first_step != first_step:
+        if window and series is not None and series.first_step != first_step:
             self._hand_out(track, first_step)
             self._batch.add_end(series)
             series = None
         if series is None:
-            name = window_name(track.id, first_step // window) if window else track.id
+            part = first_step // window if window else track.restarts
+            name = window_name(track.id, part) if window or self._schema.restarts else track.id
             series = track.series = LiveSeries(track.id, name, self._n_series, first_step)
             self._n_series += 1
             track.next_step = first_step
@@ -253,7 +305,7 @@ class LiveSteps:
         series = track.series
         assert series is not None
         if not series.decided:
-            for step in range(track.next_step, min(stop, series.first_step + self._horizon)):
+            for step in range(track.next_step, min(stop, series.first_step + self._limit)):
                 time = track.last_time if self._length is None else track.origin + (step + 1) * self._length
                 self._batch.add_step(track, series, step, time)
         track.next_step = stop

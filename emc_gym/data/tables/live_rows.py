@@ -22,12 +22,14 @@ class LiveRows(NamedTuple):
     Attributes:
         are_readings: False for a row that only shows that its id is there, or has ended.
         digests: By which a repeat is known; None if the same row may well come twice.
+        in_event: 1 for a row in which an event is under way, NaN if that is unknown, and otherwise 0.
     """
 
     rows: ParsedRows
     are_readings: np.ndarray
     are_ends: np.ndarray
     digests: np.ndarray | None
+    in_event: np.ndarray
 
 
 class LiveParser:
@@ -78,7 +80,8 @@ class LiveParser:
         else:  # A last row with nothing measured is only a mark.
             are_readings = ~(are_ends & np.isnan(rows.values).all(axis=1))
         digests = rows.digests() if drops_repeats(rows, self._parser.schema) else None
-        return LiveRows(rows, are_readings, are_ends, digests)
+        says = self._parser.events_among(table)
+        return LiveRows(rows, are_readings, are_ends, digests, np.zeros(len(rows)) if says is None else says)
 
     def _ids(self, table: RawTable) -> list[str]:
         column = self._parser.id_column(table)

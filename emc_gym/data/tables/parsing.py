@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from emc_gym.data.errors import Option, OptionError
+from emc_gym.data.errors import MessagePart, Option, OptionError
 from emc_gym.data.matching import ABSENT, key, listing
 from emc_gym.data.schema import ZERO, Schema
 from emc_gym.data.tables.cells import CellReader
+from emc_gym.data.tables.dated import KnownEvents
 from emc_gym.data.tables.header import Layout
+from emc_gym.data.tables.labels import in_event
 from emc_gym.data.tables.rows import ParsedRows
 from emc_gym.data.tables.sources import file_names
 from emc_gym.data.tables.static import StaticTable, one_for_each, read_column
@@ -19,6 +21,12 @@ from emc_gym.data.tables.table import Categories, RawTable
 from emc_gym.data.tables.times import TimeKind, step_length
 
 _MOST_UNKNOWN_EVENTS = 1000  # That are remembered, so that each is named only once.
+EVENTS_UNTOLD: tuple[MessagePart, ...] = (
+    "the model starts a recording afresh after each event, but these rows do not say when one happens, ",
+    "so each id gets one alarm at most. Add the labels' columns, or give a table of the events with ",
+    Option("labels"),
+    ".",
+)
 
 
 class EventColumns(NamedTuple):
@@ -65,19 +73,30 @@ class Parser:
     Args:
         decimal, dates: What the user says of this source. The schema's only settle cells that it leaves in doubt.
         joined: Tables with a row for each id. A static variable that none of them has is a column of the readings.
+        dated: A table of events, after each of which a recording starts afresh.
 
     Attributes:
         events: The names that an event log has had, by their `key`.
+        events_untold: The recordings should start afresh after events, but nothing says when those happen.
     """
 
     def __init__(
-        self, schema: Schema, decimal: str | None = None, dates: str | None = None, joined: Sequence[RawTable] = ()
+        self,
+        schema: Schema,
+        decimal: str | None = None,
+        dates: str | None = None,
+        joined: Sequence[RawTable] = (),
+        dated: RawTable | None = None,
     ) -> None:
         self.schema = schema
         self.cells = CellReader(schema, decimal, dates)
         self.numbers = self.cells.numbers
         self.times = self.cells.times
         self.events: dict[str, str] = {}
+        self.known_events: KnownEvents | None = None
+        if dated is not None:
+            self.known_events = KnownEvents(dated, schema, CellReader(schema, decimal, dates).times)
+        self.events_untold = False
         self._named: set[str] = set()
         self._variables = {key(name): position for position, name in enumerate(schema.variables)}
         widths = [len(schema.features_of([name])) for name in schema.variables]
@@ -124,6 +143,8 @@ class Parser:
         self.numbers.learn_mark(table, [schema.time, *numeric])
         times = self.times.read(table, schema.time)
         self._check_step(table)
+        if self.known_events is not None:
+            self.known_events.check_kind(self.times.kind)
 
         feature_codes = None
         if events is None:
@@ -135,6 +156,14 @@ class Parser:
         origins = self._for_each_id(table, schema.origin_column, ids)[:, 0] if schema.origin_column else None
         positions = np.arange(len(times), dtype=np.uint32)
         return ParsedRows(ids.texts, ids.codes, times, values, feature_codes, positions, table.locator, static, origins)
+
+    def events_among(self, table: RawTable) -> np.ndarray | None:
+        """Whether each new row is `in_event`, if the recordings start afresh after events and the rows tell."""
+        if not self.schema.restarts:
+            return None
+        says = in_event(table, self.schema)
+        self.events_untold = says is None and self.known_events is None
+        return says
 
     def expect(self, event: str) -> None:
         """It is no variable, but needs no note."""

@@ -29,7 +29,7 @@ _SAMPLED_ROWS = 10_000
 
 
 class Roles:
-    """Picks columns other than those of `ids`, the time and the origin.
+    """Picks columns other than those of `ids`, the time, the origin and the onset.
 
     Args:
         ignored, categorical: The names that those options pick.
@@ -50,7 +50,7 @@ class Roles:
         self._label_columns: list[str] = []
         self._labels_among_readings: list[str] = []
 
-    def labels(self, table: RawTable, chosen: Sequence[str], own_table: bool) -> list[str]:
+    def labels(self, table: RawTable, chosen: Sequence[str], own_table: bool, optional: bool = False) -> list[str]:
         """In a table of their own, every column that can be; among the readings, those named `label` or `label:…`."""
         names = self._free_columns(table)
         if chosen:
@@ -64,7 +64,7 @@ class Roles:
                 names = self._leave_out(names, dict.fromkeys(remarks, Kind.TEXT))
         else:
             names = [name for name in names if LABEL_PREFIX.match(name) or key(name) in ("label", "labels")]
-        if not names:
+        if not names and not optional:
             advice: list[MessagePart] = [" Name their columns with ", Option("label_columns")]
             if not own_table:
                 advice += [", or give a table of ", Option("labels")]
@@ -232,7 +232,8 @@ class Roles:
         return listing(f"{name} ({reason})" for name, reason in self.left_out.items())
 
     def _free_columns(self, table: RawTable) -> list[str]:
-        times = (table.find(self._schema.time), table.find(self._schema.origin_column))
+        schema = self._schema
+        times = (table.find(schema.time), table.find(schema.origin_column), table.find(schema.onset_column))
         return [name for name in table.names if name and name not in times and key(name) not in self._id_keys]
 
     def _leave_out(self, names: Sequence[str], reasons: dict[str, str]) -> list[str]:

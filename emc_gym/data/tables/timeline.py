@@ -73,6 +73,39 @@ class Timeline:
         same_id = self.rows.id_codes[1:] == self.rows.id_codes[:-1]
         return float(np.diff(self.rows.times).max(where=same_id, initial=0))
 
+    def places(self, id_codes: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For times that are sorted by id: the id's last row by each one's step, or −1 if none, and that step.
+
+        Where steps are rows, a time belongs to the last row that is not later. After an id's last row, further
+        ones are taken to come at the usual pace.
+        """
+        rows = np.full(len(times), -1)
+        if not len(times):
+            return rows, rows
+        step = self.schema.step
+        wanted = times
+        known = self.rows.times
+        if step is not None:
+            wanted = np.floor(steps_since(self.origins[id_codes], times, step_length(step))).clip(-1, _LAST_BIN)
+            wanted = wanted.astype(np.int64)
+            known = self.steps
+        for own in np.split(np.arange(len(times)), np.flatnonzero(np.diff(id_codes)) + 1):
+            code = id_codes[own[0]]
+            first = self.first_rows[code]
+            n_before = np.searchsorted(known[first : first + self._counts[code]], wanted[own], "right")
+            rows[own] = np.where(n_before > 0, first + n_before - 1, -1)
+        if step is not None:
+            return rows, wanted
+        positions = rows - self.first_rows[id_codes]
+        after_last = (rows >= 0) & (positions == self._counts[id_codes] - 1)
+        beyond = steps_since(self.rows.times[rows[after_last]], times[after_last], self._usual_gap())
+        positions[after_last] += np.floor(beyond).clip(0, _LAST_BIN).astype(np.int64)
+        return rows, positions // self.schema.average
+
+    def _usual_gap(self) -> float:
+        gaps = np.diff(self.rows.times)[np.diff(self.rows.id_codes) == 0]
+        return float(np.median(gaps[gaps > 0])) if gaps.any() else np.inf
+
     def _bins(self, length: float) -> np.ndarray:
         rows = self.rows
         bins = np.empty(len(rows), np.int64)

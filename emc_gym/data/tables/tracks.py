@@ -17,7 +17,7 @@ NO_SLOT = -1
 
 @dataclass(slots=True, eq=False)
 class LiveSeries:
-    """An id's series, or one window of its recording.
+    """An id's series, or one part of its recording: a window, or the stretch after an event.
 
     Attributes:
         number: It tells apart series that have had the same name.
@@ -45,6 +45,7 @@ class Track:
         step: That of its latest reading, from 0. Those before `next_step` have been handed out.
         digests: Of the rows that a new one could repeat.
         gap_named: A long gap between its rows has been reported.
+        had_event, restarts: Whether its latest series has had an event, and how many series came before that one.
         totals: Of the rows so far in a step that is not complete. While a batch is read, they are at its `place`.
     """
 
@@ -59,6 +60,8 @@ class Track:
     digests: list[int] = field(default_factory=list)
     static: list[float] | None = None
     gap_named: bool = False
+    had_event: bool = False
+    restarts: int = 0
     series: LiveSeries | None = None
     totals: np.ndarray | None = None
     place: int | None = None

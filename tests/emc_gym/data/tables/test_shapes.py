@@ -41,7 +41,7 @@ def random_table(rng, events):
 
 
 def by_loops(table, step=None, origin=None, average=1, window=None):
-    """Each series' readings, the rows in each, and whether the series fills a window."""
+    """Each series' readings, and the rows in each."""
     series = {}
     for name, frame in table.groupby("id"):
         rows = sorted(frame.to_dict("records"), key=lambda row: row["time"])
@@ -60,8 +60,7 @@ def by_loops(table, step=None, origin=None, average=1, window=None):
                     if values := [value for value in values if value is not None and value == value]:
                         readings[k, m] = sum(values) / len(values)
             members = [row for members in inside for row in members]
-            full = not window or (len(inside) == window if step else len(members) == window * average)
-            series[f"{name}#{first // window + 1}" if window else name] = readings, members, full
+            series[f"{name}#{first // window + 1}" if window else name] = readings, members
     return series
 
 
@@ -76,9 +75,9 @@ def test_shuffled_files_match_plain_loops(events, options, seed, tmp_path):
     table.sample(frac=1, random_state=seed).to_csv(tmp_path / "r.csv", index=False)
 
     data = load(tmp_path / "r.csv", **options)
-    expected = {name: found for name, found in by_loops(table, **options).items() if found[2]}
+    expected = by_loops(table, **options)
     assert data.ids.tolist() == list(expected)
-    for i, (readings, members, _) in enumerate(expected.values()):
+    for i, (readings, members) in enumerate(expected.values()):
         np.testing.assert_allclose(data.series(i), readings, rtol=1e-6)
         np.testing.assert_equal(data.Y[i, 0], pd.Series([row["label:a"] for row in members]).max())
     if "window" in options:
@@ -111,7 +110,7 @@ def test_a_pipe_gives_every_step_that_is_complete_and_no_other(events, options, 
     content = table.assign(note='a\r\n"b"').to_csv(index=False, lineterminator="\r\n").encode()
     given, expected = through_a_pipe(content, schema, horizon, rng), by_loops(table, **options)
     assert set(given) <= set(expected)
-    for name, (readings, members, _) in expected.items():
+    for name, (readings, members) in expected.items():
         is_last = members[-1]["time"] == table["time"][table["id"] == members[-1]["id"]].max()
         unfinished = is_last and ("step" in options or len(members) % options.get("average", 1) > 0)
         count = horizon if len(readings) >= horizon else len(readings) - unfinished
@@ -221,7 +220,6 @@ def test_steps_count_from_zero_only_where_series_begin_there():
         (["00:00"], {"step": 60}, "times are durations.*with a unit"),
         (["00:00"], {"step": "1M"}, "step= must be"),
         ([-1], {"step": 1, "origin": "zero"}, "before 0"),
-        ([1], {"step": 1, "window": 2}, "no recording long enough"),
         ([1], {"steps": 1}, "steps= does not apply to a table"),
     ],
 )
