@@ -13,6 +13,7 @@ from emc_gym import logistic
 from emc_gym.saving.fields import Finite
 
 LOSSES = ("hamming", "subset", "class")
+DEFAULT_DELAY = 0.3
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,13 @@ class Cost:
             With `"class"` the labels are mutually exclusive: they halt together, and one of them is decided.
             The wrong one costs the mean of its `false_alarm` and the true one's `miss`.
 
+    Where events have onsets, `of_alarms` says how the same prices apply.
     The methods take arrays whose last axis is the label.
     """
 
     miss: Any = 1.0
     false_alarm: Any = 1.0
-    delay: float | Sequence[float] | Callable[[float], float] = 0.3
+    delay: float | Sequence[float] | Callable[[float], float] = DEFAULT_DELAY
     shared_delay: float = 0.0
     loss: str = "hamming"
 
@@ -175,6 +177,19 @@ class Cost:
     def total(self, decided: np.ndarray, Y: np.ndarray, steps: np.ndarray, horizon: int) -> np.ndarray:
         """The error and delay cost of each label, with what its series shares; NaN where `Y` is unknown."""
         return self.error(decided, Y) + self.delays(steps, horizon)
+
+    def of_alarms(self, raised: np.ndarray, Y: np.ndarray, warning: np.ndarray, lead: int) -> np.ndarray:
+        """`total` where events have onsets. `warning` is the onset less the step at which the label halted.
+
+        An alarm is free `lead` steps ahead. A later one pays `delay` for the share of the lead that it lost, and
+        one after the onset is a miss as well. An earlier one pays up to `false_alarm`, at twice the lead.
+        """
+        miss, false_alarm = self.error_prices(Y.shape[-1])
+        in_time = (raised == 1) & (warning >= 0)
+        ahead = np.where(in_time, warning, 0)
+        lateness = self.delays(np.maximum(lead - ahead, 0).astype(int), lead)
+        error = np.where(in_time, false_alarm * np.clip(ahead / lead - 1, 0, 1), miss)
+        return Y * (error + lateness) + (1 - Y) * false_alarm * (raised == 1)
 
 
 @dataclass(frozen=True)

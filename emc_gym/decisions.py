@@ -18,6 +18,7 @@ class Decisions:
         forced: True where the series' end or the horizon halted a label, not the policy.
         ids: `[N]`, which series each row is, if they came from a table.
         set_proba: `[N]`, under subset loss: the probability that all of a series' locked decisions are right.
+        lengths: `[N]`, the steps that could have been read of each series. None stands for the horizon.
     """
 
     labels: np.ndarray
@@ -27,11 +28,12 @@ class Decisions:
     forced: np.ndarray | None = None
     ids: np.ndarray | None = None
     set_proba: np.ndarray | None = None
+    lengths: np.ndarray | None = None
 
     @classmethod
-    def at_steps(cls, steps: np.ndarray, horizon: int) -> "Decisions":
+    def at_steps(cls, steps: np.ndarray, horizon: int, lengths: np.ndarray | None = None) -> "Decisions":
         """For where only the halting `steps` matter, as in meeting a budget."""
-        return cls(np.zeros(steps.shape, np.int8), np.zeros(steps.shape, np.float32), steps, horizon)
+        return cls(np.zeros(steps.shape, np.int8), np.zeros(steps.shape, np.float32), steps, horizon, lengths=lengths)
 
     @classmethod
     def stacked(
@@ -40,9 +42,9 @@ class Decisions:
         """The rows of all `parts`, put in that `order`."""
         names = "labels", "proba", "steps", "forced"
         arrays = {name: np.vstack([getattr(part, name) for part in parts])[order] for name in names}
-        set_probas = [part.set_proba for part in parts if part.set_proba is not None]
-        if set_probas:
-            arrays["set_proba"] = np.hstack(set_probas)[order]
+        for name in ("set_proba", "lengths"):
+            if getattr(parts[0], name) is not None:
+                arrays[name] = np.hstack([getattr(part, name) for part in parts])[order]
         return cls(horizon=parts[0].horizon, ids=ids, **arrays)
 
     @property
@@ -50,10 +52,18 @@ class Decisions:
         return self.steps > 0
 
     @property
-    def earliness(self) -> float:
-        """The mean of `τ / horizon` over the halted labels; lower is earlier."""
+    def mean_length(self) -> float:
+        """The steps that a halted label could have read, on average."""
         halted = np.count_nonzero(self.steps)
-        return float(self.steps.sum() / halted / self.horizon) if halted else np.nan
+        if self.lengths is None or not halted:
+            return self.horizon
+        return float((self.halted.T * self.lengths).sum() / halted)
+
+    @property
+    def earliness(self) -> float:
+        """The share of their readings that the halted labels read; lower is earlier."""
+        halted = np.count_nonzero(self.steps)
+        return float(self.steps.sum() / halted / self.mean_length) if halted else np.nan
 
     def __repr__(self) -> str:
         return f"Decisions(shape={self.steps.shape}, earliness={self.earliness:.3f})"

@@ -93,8 +93,7 @@ def score(decisions: Decisions, problem: Problem) -> Result:
 
 
 def mean_cost(decisions: Decisions, problem: Problem) -> float:
-    costs = problem.cost.total(decisions.labels, problem.data.Y, decisions.steps, decisions.horizon)
-    return metrics.mean_of_known(costs)
+    return metrics.mean_of_known(problem.costs(decisions))
 
 
 def _play_wrapped(agent: Predictor, env: gym.Env, deterministic: bool) -> Decisions:

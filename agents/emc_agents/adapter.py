@@ -59,6 +59,10 @@ class Adapter(Agent):
     def takes_budget(self) -> bool:
         return "budget" in inspect.signature(self.maker).parameters
 
+    @property
+    def takes_onsets(self) -> bool:
+        return True
+
     def needs_validation(self) -> bool:
         return True
 

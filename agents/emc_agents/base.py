@@ -13,7 +13,7 @@ import numpy as np
 
 from emc_agents.policy import Observation, Policy
 from emc_agents.saving import files
-from emc_agents.tuning import Budget, CostGoal, LeastCost
+from emc_agents.tuning import Budget, CostGoal, LeastAlarmCost, LeastCost
 from emc_gym import Cost, Dataset, Decisions, Model, Series
 from emc_gym.cost import check_cost
 from emc_gym.data.checks import some_known_label, whole_number
@@ -37,7 +37,7 @@ class Agent(ABC):
         model: A name, a scikit-learn classifier or a `Model`; one that is not fitted is fitted on the training
             series. None for an agent that brings its own.
         cost: What the agent minimises.
-        budget: The mean earliness wanted. It takes the place of the cost's `delay`.
+        budget: The share of the readings to read. It takes the place of the cost's `delay`.
         seed: Fixes every random choice. Global generators are left alone.
         model_, policy_: The fitted ones.
     """
@@ -66,6 +66,15 @@ class Agent(ABC):
     def takes_budget(self) -> bool:
         return True
 
+    @property
+    def takes_onsets(self) -> bool:
+        return False
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return type(self).__name__
+
     def takes_model(self, model: Any) -> bool:
         """Whether that model could take the place of its own."""
         return self.model is not None
@@ -75,10 +84,21 @@ class Agent(ABC):
 
     def fit(self, train: Dataset, val: Dataset | None = None, progress: Progress = no_progress) -> Self:
         """Learn from `train`; stop early and turn the dial on `val`, or on series held out of `train`."""
-        self.check(train, val)
-        self.tune(self.learn(*self.hold_out(train, val), progress))
+        self.learn_and_tune(train, val, progress)
         progress(1.0)
         return self
+
+    def learn_and_tune(self, train: Dataset, val: Dataset | None, progress: Progress) -> Problem | None:
+        """`fit`, which returns the problem on which the dial was turned."""
+        self.check(train, val)
+        problem = self.learn(*self.hold_out(train, val), progress)
+        self.tune(problem)
+        return problem
+
+    def relearn(self, problem: Problem) -> None:
+        """Fit the policy to a new `cost` or `budget`, as far as that is quick, and turn its dial."""
+        self.policy_.minimises_cost = False  # It learnt under another cost.
+        self.tune(problem)
 
     @classmethod
     def fit_together(
@@ -98,17 +118,23 @@ class Agent(ABC):
         check_cost(self.cost, train.n_labels)
         train.check_loss(self.cost)
         some_known_label(train.Y, "training")
+        if train.onsets is not None and not self.takes_onsets:
+            raise ValueError(f'{self.name} cannot learn from onsets. Use "auto", or an RL algorithm such as "ppo".')
         if val is not None:
             check_same_shape(train, val)
             some_known_label(val.Y, "validation")
+        self.check_budget(train)
+
+    def check_budget(self, data: Dataset) -> None:
         if self.budget is None:
             return
         if not self.takes_budget:
             raise ValueError(f"{type(self).__name__} minimises its cost and takes no budget.")
-        smallest = 1 / train.horizon
+        length = float(data.last_steps(data.step_limit).mean())
+        smallest = 1 / length
         if not isinstance(self.budget, Real) or not smallest - _ROUNDING <= self.budget <= 1:
             raise ValueError(
-                f"budget must lie between 1/{train.horizon} = {smallest:.4g}, the smallest "
+                f"budget must lie between 1/{length:.6g} = {smallest:.4g}, the smallest "
                 f"possible (every label halts at step 1), and 1; got {self.budget!r}."
             )
 
@@ -143,6 +169,8 @@ class Agent(ABC):
         """What `cost` and `budget` ask for on a `tuning_problem`."""
         model = problem.model
         trust = model.trust * model.is_calibrated_for(self.cost)
+        if self.budget is None and model.lead is not None:
+            return LeastAlarmCost(self.cost, trust, problem.costs)
         if self.budget is None:
             return LeastCost(self.cost, trust)
         return Budget(self.cost, trust, model.honest_earliness(self.budget, problem.data))
@@ -248,3 +276,5 @@ class OfflineAgent(Agent):
 def check_same_shape(train: Dataset, val: Dataset) -> None:
     if (train.n_features, train.n_labels) != (val.n_features, val.n_labels):
         raise ValueError(f"The training and validation data differ in shape: {train} and {val}.")
+    if (train.onsets is None) != (val.onsets is None):
+        raise ValueError("Give onsets for both the training and the validation series, or for neither.")

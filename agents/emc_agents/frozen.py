@@ -34,6 +34,10 @@ class FrozenModelAgent(Agent):
         self.policy_ = self.learn_policy(problem, self.goal(problem))
         return problem
 
+    def relearn(self, problem: Problem) -> None:
+        self.policy_ = self.learn_policy(problem, self.goal(problem))
+        self.tune(problem)
+
     def _honest_series(self, train: Dataset, val: Dataset | None) -> Dataset:
         horizon = self.model_.horizon
         if val is None:
@@ -54,6 +58,20 @@ class PolicyAgent(FrozenModelAgent):
     @property
     def takes_budget(self) -> bool:
         return self.policy.has_dial
+
+    @property
+    def takes_onsets(self) -> bool:
+        return self.policy.takes_onsets
+
+    @property
+    def name(self) -> str:
+        return type(self.policy).__name__
+
+    def relearn(self, problem: Problem) -> None:
+        if type(self.policy).fit is Policy.fit:  # It was trained elsewhere, so only its dial can move.
+            Agent.relearn(self, problem)
+        else:
+            super().relearn(problem)
 
     def learn_policy(self, problem: Problem, goal: CostGoal) -> Policy:
         policy = copy.deepcopy(self.policy)

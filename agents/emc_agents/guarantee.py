@@ -1,5 +1,6 @@
 """Stops as early as Learn-then-Test can certify (Angelopoulos et al., 2021; Ringel et al., 2024)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil, log, log1p
 from numbers import Real
@@ -11,10 +12,12 @@ from emc_agents.rules.levels import Fixed
 from emc_agents.tuning import Goal, Verdict
 from emc_gym import Dataset, Decisions
 from emc_gym.data.splitting import partition, units
+from emc_gym.envs import Problem
 from emc_gym.envs.playing import play
 from emc_gym.saving.fields import Count, Share
 
 _CERTIFYING_SHARE = 0.25
+_RARE_LOSS = 0.1  # The share of its right answers that a rare value may lose.
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Certificate:
         units: The series, or groups, that it was certified on.
         observed_loss: Their mean share of known labels that were wrong early but right at the end.
         earliness: Theirs.
+        exact: False if they had a part in the model, and their out-of-fold probabilities stood in for its own.
     """
 
     max_accuracy_loss: Share
@@ -32,6 +36,7 @@ class Certificate:
     units: Count
     observed_loss: Share
     earliness: Share
+    exact: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +49,14 @@ class Guarantee(Goal):
     Attributes:
         at_end: The decisions after the whole series.
         unit: `[N]`, as `labelled_units` gives them.
+        gives_up: Whether the present setting fails for a reason of its own. That only ends the sequence sooner.
     """
 
     max_accuracy_loss: float
     confidence: float
     at_end: Decisions
     unit: np.ndarray
+    gives_up: Callable[[], bool]
 
     points = 401
     rounds = 1
@@ -62,21 +69,29 @@ class Guarantee(Goal):
         return np.bincount(self.unit[counted], share) / np.bincount(self.unit[counted])
 
     def judge(self, decisions: Decisions, Y: np.ndarray) -> Verdict:
-        if is_certified(self.losses(decisions, Y), self.max_accuracy_loss, self.confidence, Y.shape[1]):
+        losses = self.losses(decisions, Y)
+        if is_certified(losses, self.max_accuracy_loss, self.confidence, Y.shape[1]) and not self.gives_up():
             return Verdict(decisions.earliness)
         return Verdict(np.inf, too_early=True)
 
 
-def certify(agent: Agent, data: Dataset, max_accuracy_loss: float, confidence: float) -> tuple[Agent, Certificate]:
+def certify(
+    agent: Agent, data: Dataset, max_accuracy_loss: float, confidence: float, guarded: Problem | None = None
+) -> tuple[Agent, Certificate]:
     """Turn a fitted agent's dial as early as `data`, which it never saw, allows.
 
     If even the latest setting fails the test, the agent returned reads every series whole.
+
+    Args:
+        guarded: Series on which a label's dearer value must also keep nine tenths of the answers that are right at
+            the end. All of a rare label's would fit within the loss allowed.
     """
     if agent.model_.has_seen(data):
         raise ValueError("The model was trained on the series that are to certify it. Give others as validation.")
     problem = agent.tuning_problem(data)
     whole = Fixed.at(agent.model_.horizon + 1, agent.model_, agent.cost)
-    goal = Guarantee(max_accuracy_loss, confidence, play(whole, problem), labelled_units(data))
+    gives_up = _guard(agent, whole, guarded)
+    goal = Guarantee(max_accuracy_loss, confidence, play(whole, problem), labelled_units(data), gives_up)
     agent.policy_.tune(goal, agent.player(problem), data.Y)
     decisions = play(agent, problem)
     if goal.judge(decisions, data.Y).too_early:
@@ -84,6 +99,16 @@ def certify(agent: Agent, data: Dataset, max_accuracy_loss: float, confidence: f
         decisions = goal.at_end
     losses = goal.losses(decisions, data.Y)
     return agent, Certificate(max_accuracy_loss, confidence, len(losses), float(losses.mean()), decisions.earliness)
+
+
+def _guard(agent: Agent, whole: Agent, problem: Problem | None) -> Callable[[], bool]:
+    miss, false_alarm = agent.cost.error_prices(agent.model_.n_labels)
+    if problem is None or (miss == false_alarm).all():
+        return lambda: False
+    Y = problem.data.Y
+    at_stake = (play(whole, problem).labels == Y) & np.where(Y == 1, miss > false_alarm, miss < false_alarm)
+    decisions = agent.player(problem)
+    return lambda: bool(((at_stake & (decisions().labels != Y)).sum(0) > _RARE_LOSS * at_stake.sum(0)).any())
 
 
 def is_certified(losses: np.ndarray, limit: float, confidence: float, n_labels: int) -> bool:

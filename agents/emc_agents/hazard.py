@@ -88,6 +88,10 @@ class FromLogits(Agent):
         self.model_ = self.model
         self.policy_ = _LogitFunction(self.logits)
 
+    @property
+    def takes_onsets(self) -> bool:
+        return True
+
     def learn(self, train: Dataset, val: Dataset | None, progress: Progress) -> Problem | None:
         self.policy_.turn(0.0)
         if self.budget is None:

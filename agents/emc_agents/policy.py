@@ -74,6 +74,7 @@ class Policy(ABC):
         minimises_cost: True if `fit` leaves it at its cheapest, so that only other goals need the dial.
         joint: True if it learns from the cost of the whole series. Any other needs the dial if that couples labels.
         memoryless: True if a label's probability and the time alone decide its halt.
+        takes_onsets: True if it knows that where events have onsets, to halt is to raise the alarm.
     """
 
     dial: Dial = field(init=False, repr=False, default=0.0)
@@ -82,6 +83,7 @@ class Policy(ABC):
     minimises_cost = False
     joint = False
     memoryless = False
+    takes_onsets = False
 
     @abstractmethod
     def halts(self, seen: Observation, state: Any) -> tuple[np.ndarray, Any]:
@@ -103,6 +105,12 @@ class Policy(ABC):
 
     def turn(self, dial: float) -> None:
         self.dial = dial
+
+    def turn_each(self, dials: np.ndarray) -> None:
+        """`turn`, with a setting for each label."""
+        if len(dials) > 1:
+            raise ValueError(f"{type(self).__name__} has one dial for all labels, so it cannot meet a goal for each.")
+        self.turn(float(dials[0]))
 
     def tune(self, goal: Goal, play: Callable[[], Decisions], Y: np.ndarray) -> None:
         """Turn the dial to `goal`. `play` gives this policy's decisions on series with the labels `Y`."""

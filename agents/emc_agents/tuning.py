@@ -13,6 +13,7 @@ from emc_gym.metrics import mean_of_known
 LATEST = -1.0
 EARLIEST = 1.0
 
+_BISECTIONS = 12
 _BUDGET_TOLERANCE = 0.001
 _TOLERANCE_NEAR_THE_ENDS = 0.02  # As a share of the way to the smallest or the largest budget.
 _ROUNDING = 1e-9
@@ -73,6 +74,22 @@ def search(goal: Goal, decisions_at: Callable[[float], Decisions], Y: np.ndarray
     return min(verdicts, key=rank)
 
 
+def search_each(judge: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], n_labels: int) -> np.ndarray:
+    """`search` by bisection, for a dial of each label at once. `judge` gives each one's `loss` and `too_early`."""
+    low = np.full(n_labels, LATEST)
+    high = np.full(n_labels, EARLIEST)
+    best = np.zeros(n_labels)
+    least = np.full(n_labels, np.inf)
+    for _ in range(_BISECTIONS):
+        dials = (low + high) / 2
+        loss, too_early = judge(dials)
+        best = np.where(loss < least, dials, best)
+        least = np.minimum(loss, least)
+        low = np.where(too_early, low, dials)
+        high = np.where(too_early, dials, high)
+    return best
+
+
 def blended(risk: np.ndarray, error: np.ndarray, trust: float) -> np.ndarray:
     """That share of the way from the realised `error` to the model's `risk`, which stands alone where that is NaN."""
     return np.where(np.isnan(error), risk, error + trust * (risk - error))
@@ -120,9 +137,19 @@ class LeastCost(CostGoal):
         return Verdict(self.objective(decisions, Y))
 
 
+@dataclass(frozen=True, eq=False)
+class LeastAlarmCost(LeastCost):
+    """Where events have onsets. `costs` gives those of decisions on the series that the goal is for."""
+
+    costs: Callable[[Decisions], np.ndarray]
+
+    def objective(self, decisions: Decisions, Y: np.ndarray) -> float:
+        return mean_of_known(self.costs(decisions))
+
+
 @dataclass(frozen=True)
 class Budget(CostGoal):
-    """The mean `earliness` wanted. It takes the place of the cost's `delay`; a shared delay still counts."""
+    """The share of the readings to read. It takes the place of the cost's `delay`; a shared delay still counts."""
 
     earliness: float
 
@@ -138,6 +165,6 @@ class Budget(CostGoal):
 
     def judge(self, decisions: Decisions, Y: np.ndarray) -> Verdict:
         excess = decisions.earliness - self.earliness
-        room = max(min(self.earliness - 1 / decisions.horizon, 1 - self.earliness), 0)
+        room = max(min(self.earliness - 1 / decisions.mean_length, 1 - self.earliness), 0)
         tolerance = min(_BUDGET_TOLERANCE, _TOLERANCE_NEAR_THE_ENDS * room) + _ROUNDING
         return Verdict(abs(excess), too_early=excess < 0, good_enough=abs(excess) < tolerance)

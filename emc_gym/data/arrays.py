@@ -10,7 +10,7 @@ import numpy as np
 from emc_gym.data.series import Series
 from emc_gym.files import check_zip_expansion
 
-KEYWORDS = ("X", "Y", "onsets", "lengths", "horizon", "groups", "label_names", "feature_names")
+KEYWORDS = ("X", "Y", "onsets", "lead", "lengths", "horizon", "groups", "label_names", "feature_names")
 _ZIP_SIGNATURE = b"PK\x03\x04"
 
 

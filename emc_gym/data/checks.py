@@ -18,13 +18,13 @@ def whole_number(value: Any, name: str, minimum: int = 1) -> int:
     return int(value)
 
 
-def horizon_for(horizon: Any, lengths: np.ndarray) -> int:
+def horizon_for(horizon: Any, lengths: np.ndarray, name: str = "horizon") -> int:
     """A caller's horizon for series of these lengths. Envs and rules keep numbers for every step, reached or not."""
-    steps = whole_number(horizon, "horizon")
+    steps = whole_number(horizon, name)
     if steps > max(_FREE_HORIZON, _HORIZON_RATIO * lengths.max()):
         raise ValueError(
-            f"horizon is {steps:,}, but the longest series has {lengths.max():,} steps. "
-            f"A horizon above {_FREE_HORIZON:,} may be at most {_HORIZON_RATIO} times that."
+            f"{name} is {steps:,}, but the longest series has {lengths.max():,} steps. "
+            f"A {name} above {_FREE_HORIZON:,} may be at most {_HORIZON_RATIO} times that."
         )
     return steps
 

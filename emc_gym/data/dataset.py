@@ -17,6 +17,7 @@ from emc_gym.data.series import Series
 from emc_gym.data.splitting import partition, units
 
 _SPLIT_CUTS = 0.8, 0.9
+_LEAD_SHARE = 0.25
 _NO_ONSETS_OF_CLASSES = "Classes have no onsets. Give Y as a column of 0 and 1 for each kind of event."
 
 
@@ -34,6 +35,8 @@ class Dataset(Series):
         Y: `[N, L]` of 0 and 1, or `[N]` of mutually exclusive classes. NaN means unknown.
         onsets: `[N, L]`, the step (from 1) at which each positive label's event happens, which may lie past the
             series' end, and NaN for the other labels. With them a label is an alarm, which must come by that step.
+        lead: With `onsets`, a model learns whether the event comes within this many steps. By default, a quarter
+            of the median onset.
         horizon: The step at which every open label halts. By default, the longest training series. With `onsets`
             every series is read to its end, and the horizon is only the unit of time.
         groups: `[N]`, such as the subject of each series. Every split keeps a group on one side.
@@ -52,6 +55,7 @@ class Dataset(Series):
         Y: Any,
         *,
         onsets: Any = None,
+        lead: int | None = None,
         lengths: Any = None,
         horizon: int | None = None,
         groups: Any = None,
@@ -73,6 +77,7 @@ class Dataset(Series):
         if onsets is not None and self.exclusive:
             raise ValueError(_NO_ONSETS_OF_CLASSES)
         self.onsets = None if onsets is None else checks.onset_matrix(as_pandas(onsets), self.Y)
+        self._lead = None if lead is None else self._checked_lead(lead)
         if label_names is None:
             label_names = self.classes
         self.label_names = checks.column_names(label_names, self.n_labels, "label")
@@ -92,7 +97,18 @@ class Dataset(Series):
 
     @property
     def horizon(self) -> int:
-        return self._horizon or int(self.lengths.max())
+        if self._horizon and self.onsets is None:
+            return self._horizon
+        return max(self._horizon or 0, int(self.lengths.max()))
+
+    @cached_property
+    def lead(self) -> int | None:
+        """How many steps ahead an event is foreseen; None without onsets."""
+        if self.onsets is None:
+            return None
+        events = self.onsets[~np.isnan(self.onsets)]
+        usual = np.median(events if len(events) else self.lengths)
+        return self._lead or max(round(_LEAD_SHARE * usual), 1)
 
     @property
     def step_limit(self) -> int | None:
@@ -119,6 +135,8 @@ class Dataset(Series):
     def check_loss(self, cost: Cost) -> None:
         if cost.loss == "class" and not self.exclusive:
             raise ValueError('loss="class" needs mutually exclusive classes: give the labels as a 1-D y.')
+        if self.onsets is not None and cost.couples_labels:
+            raise ValueError("With onsets each label is an alarm of its own, so no loss or delay can be shared.")
 
     @cached_property
     def fingerprint(self) -> str:
@@ -127,7 +145,7 @@ class Dataset(Series):
         for array in (self.lengths, self.readings[self.rows()], self.Y):
             digest.update(np.ascontiguousarray(array).data)
         if self.onsets is not None:
-            digest.update(np.nan_to_num(self.onsets).tobytes())
+            digest.update(np.append(np.nan_to_num(self.onsets), self.lead or 0).tobytes())
         return digest.hexdigest()
 
     def subset(self, series: Any = slice(None), labels: Any = slice(None)) -> Self:
@@ -172,6 +190,25 @@ class Dataset(Series):
             raise ValueError(_NO_ONSETS_OF_CLASSES)
         return self._replaced(onsets=None if onsets is None else checks.onset_matrix(onsets, self.Y))
 
+    def with_lead(self, lead: int) -> Self:
+        return self._replaced(_lead=self._checked_lead(lead))
+
+    def before_onsets(self) -> Self:
+        """Each series as far as it can still warn of some label: up to its last onset, if all labels have one."""
+        assert self.onsets is not None
+        last = np.where(self.Y == 0, np.inf, np.nan_to_num(self.onsets, nan=1)).max(1)
+        return self._replaced(lengths=np.minimum(self.lengths, last).astype(np.int64))
+
+    def comes_soon(self, index: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """`[R, L]`, whether the event comes within `lead` after `steps [R]` of series `index [R]`. NaN once past."""
+        assert self.onsets is not None
+        ahead = self.onsets[index] - steps[:, None]
+        return np.where(np.isnan(self.Y[index]) | (ahead < 0), np.nan, ahead <= self.lead).astype(np.float32)
+
+    def prefixes(self, index: np.ndarray, steps: np.ndarray) -> Self:
+        """The series `index` cut after `steps`, with `comes_soon` as their labels: examples for any classifier."""
+        return self.subset(index)._replaced(lengths=steps, Y=self.comes_soon(index, steps), onsets=None)
+
     def with_horizon(self, horizon: int) -> Self:
         return self._replaced(_horizon=checks.whole_number(horizon, "horizon"))
 
@@ -190,7 +227,9 @@ class Dataset(Series):
         Y = np.concatenate((self.Y, other.Y))
         onsets = None if self.onsets is None or other.onsets is None else np.concatenate((self.onsets, other.onsets))
         series = Series.from_rows(readings, lengths)
-        return Dataset(series, Y, onsets=onsets, horizon=self.horizon, groups=groups, classes=self.classes)
+        return Dataset(
+            series, Y, onsets=onsets, lead=self.lead, horizon=self.horizon, groups=groups, classes=self.classes
+        )
 
     def split(self, seed: int = 0, *, grouped: bool = True) -> Split:
         """Shuffle and cut 80/10/10. All three parts get the training part's horizon, and none is empty.
@@ -207,6 +246,11 @@ class Dataset(Series):
         return [
             data.subset(series) for series in partition(len(self), self._groups_to_split(len(cuts) + 1), cuts, seed)
         ]
+
+    def _checked_lead(self, lead: int) -> int:
+        if self.onsets is None:
+            raise ValueError("lead is how far ahead an event is foreseen, but these series have no onsets.")
+        return checks.horizon_for(lead, self.lengths, "lead")
 
     def _groups_to_split(self, n_parts: int) -> np.ndarray | None:
         if self.groups is not None:

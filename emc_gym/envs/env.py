@@ -38,6 +38,11 @@ class EMCEnv(ProblemView, gym.Env[np.ndarray, np.ndarray]):
     horizon. Never `truncated`. Every info has `index` and `label_rewards`. The last adds `steps`,
     `proba` and `labels` (the truth, −1 if unknown).
 
+    ## With onsets
+    1 raises a label's alarm, and a label is cleared only at its series' end, however late that is; `t / horizon`
+    stops at 1. A probability is that of the event within the model's `lead`. A label earns `1 − 2·cost` as it
+    halts, by `Cost.of_alarms`.
+
     ## Arguments
     - `dataset`: a `Dataset`, or a name or path for `emc_gym.load`. Default `"evidence"`.
     - `model`: a `Model`, which is shared and not copied, or a name (such as `"lstm"`), which gives

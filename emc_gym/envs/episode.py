@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+ENDLESS = np.iinfo(np.int64).max
+"""The last step of a series that may go on for ever."""
+
 
 @dataclass(eq=False)
 class Episode:
@@ -62,6 +65,10 @@ class Episode:
         if np.count_nonzero(halting):
             self.lock(halting, proba, decide(proba))
         return halting
+
+    def alarm(self, wanted: np.ndarray, proba: np.ndarray) -> np.ndarray:
+        """`halt` where a label is an alarm: one that is `wanted` is a yes, and only the last step says no."""
+        return self.halt(wanted, proba, lambda _: wanted)
 
     def due(self, wanted: np.ndarray) -> np.ndarray:
         """The labels that `halt` is to lock. Those that only the last step halts are marked as `forced`."""

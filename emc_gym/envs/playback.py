@@ -27,7 +27,7 @@ class Playback(Runner):
     ) -> None:
         super().__init__(model, cost, batch_shape)
         self.series = series
-        self._last_steps = np.full(len(series), model.horizon) if ongoing else series.last_steps(model.horizon)
+        self._last_steps = np.full(len(series), self.limit) if ongoing else series.last_steps(model.step_limit)
 
     def start_series(self, index: Any) -> None:
         self.index = index

@@ -58,7 +58,7 @@ def play_series(
 
 def _play_batch(agent: Predictor, runner: Playback, lengths: np.ndarray, actions: Actions, deterministic: bool) -> None:
     state = None
-    for t in range(1, runner.model.horizon + 1):
+    for t in range(1, min(runner.limit, int(lengths.max())) + 1):
         running = ~runner.episode.done & (t <= lengths)
         if not running.any():
             break

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from emc_gym.cost import Cost, check_cost
 from emc_gym.data import Dataset, Split, Task, load
+from emc_gym.decisions import Decisions
 from emc_gym.envs.actions import Actions
 from emc_gym.envs.cotraining import trainable
 from emc_gym.envs.layout import Layout
@@ -98,6 +99,10 @@ class Problem:
         """The model's output at every step, with nothing halted."""
         return self.model.honest_paths(self.data) if self.honest else self.model.paths(self.data)
 
+    def costs(self, decisions: Decisions) -> np.ndarray:
+        """`[N, L]`, what each of these decisions on its series costs; NaN where the label is unknown."""
+        return costs_of(decisions, self.data, self.cost, self.model.lead)
+
     def runner(self, batch_shape: tuple[int, ...]) -> Playback:
         if self.model.replayable and not self.co_train:
             return Replay(self.model, self.cost, batch_shape, self.paths)
@@ -138,6 +143,13 @@ class Problem:
         if chosen.shape not in ((), batch_shape):
             raise ValueError(f"index must be one number, or one for each env; got shape {chosen.shape}.")
         return np.full(batch_shape, chosen, np.int64)
+
+
+def costs_of(decisions: Decisions, data: Dataset, cost: Cost, lead: int | None) -> np.ndarray:
+    """`Problem.costs`, for a model with that `lead`."""
+    if lead is None or data.onsets is None:
+        return cost.total(decisions.labels, data.Y, decisions.steps, decisions.horizon)
+    return cost.of_alarms(decisions.labels, data.Y, data.onsets - decisions.steps, lead)
 
 
 class ProblemView:

@@ -12,6 +12,7 @@ PRESETS: dict[str, dict[str, str]] = {
     "EMC-HAR-v0": {"dataset": "har"},
     "EMC-ExtraSensory-v0": {"dataset": "extrasensory"},
     "EMC-ICU-v0": {"dataset": "icu"},
+    "EMC-Sepsis-v0": {"dataset": "sepsis", "model": "ensemble"},
 }
 
 

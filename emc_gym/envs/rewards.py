@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from emc_gym.cost import Cost
+from emc_gym.data import Dataset
 from emc_gym.envs.runner import Runner
+from emc_gym.models import Model
 
 REWARDS = ("outcome", "shaped", "risk")
 
@@ -43,12 +45,10 @@ class Rewards:
         """Charge `factor` times the cost's `delay`. The shared delay stays as it is."""
         self._step_reward = factor * self._unscaled_step_reward
 
-    def table(self, Y: np.ndarray) -> np.ndarray:
-        """The reward table `[3, L, ...]` of the labels `Y [..., L]`."""
-        truth = np.moveaxis(np.where(np.isnan(Y), _UNKNOWN, Y).astype(np.intp), -1, 0)
-        n_labels = len(truth)
-        label = np.arange(n_labels).reshape(-1, *[1] * (truth.ndim - 1))
-        return self._by_truth.take(truth * n_labels + label, axis=1)
+    def table(self, data: Dataset) -> np.ndarray:
+        """The reward table `[3, L, N]` of these series."""
+        truth = np.where(np.isnan(data.Y), _UNKNOWN, data.Y).astype(np.intp).T
+        return self._by_truth.take(truth * data.n_labels + np.arange(data.n_labels)[:, None], axis=1)
 
     def of_step(self, table: np.ndarray, runner: Runner, was_open: np.ndarray, halting: np.ndarray) -> np.ndarray:
         """The label rewards of the step in which the runner has just locked the labels `halting`."""
@@ -116,9 +116,34 @@ class ClassRewards(SubsetRewards):
         return table[_KNOWN] * halting * (1 - 2 * error.T)
 
 
-def make_rewards(cost: Cost, n_labels: int, horizon: int, expected: bool) -> Rewards:
+class AlarmRewards(Rewards):
+    """Watching is free, and a label earns `1 − 2·cost` as it halts. Its table holds the truth and the onset."""
+
+    def __init__(self, cost: Cost, n_labels: int, lead: int) -> None:
+        super().__init__(cost, n_labels, lead)
+        self._lead = lead
+
+    def table(self, data: Dataset) -> np.ndarray:
+        assert data.onsets is not None
+        return np.array([np.nan_to_num(data.Y).T, data.onsets.T, ~np.isnan(data.Y).T])
+
+    def _all_decided(self, runner: Runner) -> np.ndarray:
+        return runner.episode.open
+
+    def _for_reading(self, table: np.ndarray, t: Any, was_open: np.ndarray) -> np.ndarray:
+        return np.zeros(was_open.shape)
+
+    def _for_locking(self, table: np.ndarray, runner: Runner, halting: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        truth, onset, known = table
+        cost = self._cost.of_alarms(decided.T, truth.T, (onset - runner.episode.t).T, self._lead)
+        return known * halting * (1 - 2 * cost.T)
+
+
+def make_rewards(cost: Cost, model: Model, expected: bool) -> Rewards:
+    if model.lead is not None:
+        return AlarmRewards(cost, model.n_labels, model.lead)
     kind = {"hamming": Rewards, "subset": SubsetRewards, "class": ClassRewards}[cost.loss]
-    return kind(cost, n_labels, horizon, expected)
+    return kind(cost, model.n_labels, model.horizon, expected)
 
 
 def _divided(price: Any, table: np.ndarray, among: np.ndarray) -> np.ndarray:

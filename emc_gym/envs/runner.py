@@ -8,7 +8,7 @@ import numpy as np
 from emc_gym.cost import Cost
 from emc_gym.decisions import OPEN, Decisions
 from emc_gym.envs.conditioning import conditioning, dependence_under
-from emc_gym.envs.episode import Episode
+from emc_gym.envs.episode import ENDLESS, Episode
 from emc_gym.models import Model
 
 _FEW_VALUES = 250
@@ -25,6 +25,7 @@ class Runner:
         episode: Time, and what has been decided.
         memory: `[..., B]`, the model's.
         output: `[V + L, ...]`, its latest state features and marginal probabilities.
+        limit: The last step of a series whose end is not known.
         conditioning: How labels are shown and locked if the loss is not Hamming loss; otherwise None.
     """
 
@@ -36,6 +37,7 @@ class Runner:
         self.model = model
         self.decide = cost.decision_rule(model.n_labels, len(batch_shape))
         self.conditioning = conditioning(cost, dependence_under(cost, model))
+        self.limit = model.step_limit or ENDLESS
         self._gives_set_proba = cost.loss == "subset"
         self._proba_rows = slice(model.state_size, None)
         self._clock = (np.arange(model.horizon + 1) / model.horizon).astype(np.float32)
@@ -75,7 +77,7 @@ class Runner:
     def observation(self, rows: np.ndarray | None = None) -> np.ndarray:
         """`[..., V + 2L + 1]`, as `Layout` describes it."""
         output = self.output if self.conditioning is None else self._conditioned_output()
-        parts = [output, ~self.episode.open, self._clock[None, self.episode.t]]
+        parts = [output, ~self.episode.open, self._time()[None]]
         if rows is not None:
             parts = [part.take(rows, axis=1) for part in parts]
         return np.concatenate(parts).T
@@ -88,11 +90,13 @@ class Runner:
         columns = np.empty((width + len(episode.open) + 1, n_series + _PADDING), np.float32)[:, :n_series]
         columns[:width] = self.output if self.conditioning is None else self._conditioned_output()
         columns[width:-1] = ~episode.open
-        columns[-1] = self._clock.take(episode.t)
+        columns[-1] = self._time()
         return columns.T.copy()
 
     def act(self, halt: np.ndarray) -> np.ndarray:
         """Halt the labels in `halt [L, ...]`. Returns those that halted now."""
+        if self.model.lead is not None:
+            return self.episode.alarm(halt, self.output[self._proba_rows])
         if self.conditioning is None:
             return self.episode.halt(halt, self.output[self._proba_rows], self.decide)
         return self.conditioning.halt(self.episode, halt, self.marginals)
@@ -113,6 +117,9 @@ class Runner:
         t = np.asarray(episode.t)[rows]
         if np.count_nonzero(t) < t.size:
             proba = np.where(t > 0, proba, np.float32("nan"))
+        lengths = np.asarray(episode.last_step)[rows].copy()
+        if self.model.lead is not None:
+            lengths = np.where(lengths == ENDLESS, t, lengths)
         return Decisions(
             labels=np.where(is_open, OPEN, episode.labels[:, rows]).T,
             proba=proba.T,
@@ -120,6 +127,7 @@ class Runner:
             horizon=self.model.horizon,
             forced=episode.forced[:, rows].T.copy(),
             set_proba=self._set_proba(rows),
+            lengths=lengths,
         )
 
     def state(self) -> dict[str, np.ndarray]:
@@ -143,6 +151,12 @@ class Runner:
         advanced = part.state()
         for name, array in self.state().items():
             array[..., rows] = advanced[name]
+
+    def _time(self) -> np.ndarray:
+        """`t / horizon`, which stays at 1 in a series that outlasts the horizon."""
+        if self.model.lead is None:
+            return self._clock[self.episode.t]
+        return self._clock.take(self.episode.t, mode="clip")
 
     def _set_proba(self, rows: Any) -> np.ndarray | None:
         if not self._gives_set_proba:

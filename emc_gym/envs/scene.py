@@ -35,15 +35,18 @@ class Scene:
             proba = problem.model.paths(series, np.where(steps > 0, steps, t)[None]).proba[:t]
         latest = simulation.runner.proba[:, row]
         verdicts = []
-        for step, p, decided, truth, now in zip(steps, locked, labels, series.Y[0], latest, strict=True):
+        late = np.zeros(len(steps), bool) if series.onsets is None else steps > series.onsets[0]
+        for step, p, decided, truth, now, is_late in zip(steps, locked, labels, series.Y[0], latest, late, strict=True):
             verdict = f"{'yes' if decided else 'no'} at step {step} (p={p:.2f})" if step else f"open (p={now:.2f})"
-            if done and not np.isnan(truth):
+            if done and decided and is_late:
+                verdict += ", too late"
+            elif done and not np.isnan(truth):
                 verdict += ", right" if decided == truth else ", wrong"
             verdicts.append(verdict)
-        horizon = problem.model.horizon
+        limit = problem.model.step_limit
         return cls(
-            f"Series {index}, step {t} of at most {horizon}",
-            horizon,
+            f"Series {index}, step {t}" + ("" if limit is None else f" of at most {limit}"),
+            max(problem.model.horizon, int(t)),
             series.feature_names,
             series.label_names,
             series.series(0)[:t],

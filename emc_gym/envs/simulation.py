@@ -20,6 +20,8 @@ class Simulation:
         model = problem.model
         if reward not in REWARDS:
             raise ValueError(f"reward must be one of {', '.join(REWARDS)}; got {reward!r}.")
+        if reward == "risk" and model.lead is not None:
+            raise ValueError('reward="risk" is not defined for series with onsets. Use reward="shaped".')
         if reward == "risk" and not model.is_calibrated_for(problem.cost):
             raise ValueError(
                 f'reward="risk" needs a frozen, calibrated model, such as "bayes". {model!r} is not one, '
@@ -30,9 +32,9 @@ class Simulation:
         self.reward = reward
         self.trainer = shared_trainer(model, problem.data) if problem.co_train else None
         self.started = False
-        self.reward_function = make_rewards(problem.cost, model.n_labels, model.horizon, expected=reward == "risk")
+        self.reward_function = make_rewards(problem.cost, model, expected=reward == "risk")
         self._shaped = reward != "outcome"
-        self._all_tables = self.reward_function.table(problem.data.Y)
+        self._all_tables = self.reward_function.table(problem.data)
         self._truth = np.nan_to_num(problem.data.Y, nan=-1).T.astype(np.int8, order="C")
         self._label_share = np.full(model.n_labels, 1 / model.n_labels)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -22,7 +22,9 @@ class Model(ABC):
     Attributes:
         n_features: M, the variables of a reading.
         n_labels: L.
-        horizon: The step at which every open label halts.
+        horizon: The step at which every open label halts; or, with a `lead`, only the unit of time.
+        lead: If not None, a probability is that of the label's event within that many steps. To halt a label is
+            then to raise its alarm, and only the series' end says no.
         state_size: V, the width of the state features that a policy observes. May be 0.
         state_bound: No state feature exceeds this in magnitude.
         replayable: True if the model is frozen and ignores the halted mask.
@@ -36,6 +38,7 @@ class Model(ABC):
     n_features: int
     n_labels: int
     horizon: int
+    lead: int | None = None
     state_size: int = 0
     state_bound: float = float(np.finfo(np.float32).max)
     replayable: bool = False
@@ -73,6 +76,11 @@ class Model(ABC):
         return features, proba, state
 
     @property
+    def step_limit(self) -> int | None:
+        """The last step that is ever read: the horizon, or None for alarms."""
+        return self.horizon if self.lead is None else None
+
+    @property
     def is_fitted(self) -> bool:
         """A fitted model is used as it is. Of any other, a copy is fitted."""
         return True
@@ -84,6 +92,8 @@ class Model(ABC):
 
     def is_calibrated_for(self, cost: Cost) -> bool:
         """Whether its own risk may stand in for its errors. A set's risk needs more than calibrated marginals."""
+        if self.lead is not None:  # The chance of an event soon says too little of what an alarm costs.
+            return False
         return self.calibrated and (cost.loss != "subset" or self.dependence is not None)
 
     def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
@@ -112,10 +122,10 @@ class Model(ABC):
     def paths(self, series: Series, halting_steps: np.ndarray | None = None) -> Paths:
         """The deployed model's output at every step, under the mask of `halting_steps [N, L]`, or with none halted."""
         if halting_steps is None:
-            halting_steps = np.full((len(series), self.n_labels), self.horizon)
-        paths = Paths.empty(series.last_steps(self.horizon), self.state_size, self.n_labels)
+            halting_steps = np.full((len(series), self.n_labels), series.lengths.max())
+        paths = Paths.empty(series.last_steps(self.step_limit), self.state_size, self.n_labels)
         state = self.initial_state(len(series))
-        for t, running, x in series.walk(self.horizon):
+        for t, running, x in series.walk(self.step_limit):
             features, proba, state = self.step(x, halting_steps[running] < t, state[: len(running)])
             paths.write(running, t, np.concatenate((features, proba), axis=1))
         return paths
@@ -135,6 +145,10 @@ class Model(ABC):
                 f"The model reads {self.n_features} variables and predicts {self.n_labels} labels, "
                 f"but the data has {data.n_features} variables and {data.n_labels} labels."
             )
+        if data.onsets is not None and self.lead is None:
+            raise ValueError(f'{self!r} did not learn from onsets, but these series have them. Use model="ensemble".')
+        if data.onsets is None and self.lead is not None:
+            raise ValueError(f"{self!r} raises alarms, so these series need onsets: Dataset(X, Y, onsets=...).")
 
     def __repr__(self) -> str:
         if not self.is_fitted:
@@ -158,6 +172,8 @@ class LearntModel(Model):
     learnt_dependence: Dependence | None = field(init=False, repr=False, default=None)
     held_out: HeldOut | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
 
+    learns_onsets: ClassVar[bool] = False
+
     @property
     def is_fitted(self) -> bool:
         return hasattr(self, "horizon")
@@ -179,9 +195,11 @@ class LearntModel(Model):
         return None if self.training_series is None else self.training_series.cover(series)
 
     def _take_shape(self, train: Dataset) -> None:
+        if train.onsets is not None and not self.learns_onsets:
+            raise ValueError(f'{type(self).__name__} cannot learn from onsets. Use model="ensemble".')
         self.n_features = train.n_features
         self.n_labels = train.n_labels
         self.horizon = train.horizon
         self.learnt_dependence = None
         self.held_out = None
-        self.training_series = Fingerprints.of(train, train.horizon)
+        self.training_series = Fingerprints.of(train, train.step_limit or train.horizon + 1)

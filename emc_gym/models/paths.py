@@ -39,7 +39,7 @@ class Paths:
         return self.proba[self.outputs.row(index, step)]
 
 
-def series_for(data: Dataset, horizon: int, values: int = _TUNING_VALUES) -> int:
+def series_for(data: Dataset, horizon: int | None, values: int = _TUNING_VALUES) -> int:
     """How many such series give that many probabilities, by default enough to tune on. At least 500."""
     return max(int(values / (data.last_steps(horizon).mean() * data.n_labels)), MIN_SERIES)
 

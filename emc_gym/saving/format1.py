@@ -102,7 +102,7 @@ def _ensemble(*, own_memory: Any, forests: Any, networks: Any, base_rates: Any, 
     trees = latest.fields["trees"].fields
     trees["feature"] = networks[1].fields["columns"][trees["feature"]]
     pooled = record("pooled", member=latest, n_labels=len(base_rates))
-    return _summary_model("ensemble", members=[whole, pooled, *networks], **rest)
+    return _summary_model("ensemble", lead=None, members=[whole, pooled, *networks], **rest)
 
 
 def _prefix(**rest: Any) -> Record:

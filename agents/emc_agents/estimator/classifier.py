@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from emc_agents import guarantee
 from emc_agents.base import Agent, OfflineAgent, check_same_shape
 from emc_agents.estimator import inputs, targets
 from emc_agents.estimator.drift import TrainingRanges
+from emc_agents.estimator.goals import RIVALS, Goals, Tuned
 from emc_agents.estimator.progress_bar import progress_bar
 from emc_agents.estimator.row_splits import TrainingTable
 from emc_agents.estimator.saved import SavedClassifier
@@ -25,15 +25,14 @@ from emc_agents.policy import Policy
 from emc_agents.registry import make_agent
 from emc_agents.saving import files
 from emc_gym import Cost, Dataset, Decisions, Series
-from emc_gym.cost import check_cost
 from emc_gym.data.checks import one_per_series, whole_number
 from emc_gym.data.classes import classes_of, is_flat
 from emc_gym.data.frames import as_pandas, is_pandas
 from emc_gym.envs.actions import Actions
 from emc_gym.envs.playback import Playback
 from emc_gym.envs.playing import play_series
+from emc_gym.envs.problem import costs_of
 from emc_gym.jobs import jobs
-from emc_gym.progress import Progress
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -53,11 +52,15 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     Args:
         agent: The halting policy: a name in `AGENTS`, a `Policy`, or an unfitted `Agent` with settings of its own.
         model: For agents that take one: a name, a scikit-learn classifier or a `Model`. By default `"ensemble"`.
-        cost: The prices of errors and of delay. Alone, it asks for the cheapest policy. By default `Cost()`.
-        budget: The mean earliness wanted. It replaces the cost's `delay`.
+        cost: The prices of errors and of delay. Alone, it asks for the cheapest policy. By default `Cost()`,
+            with a higher price on missing a rare label, and with the delay of a series of the mean length.
+        budget: The share of the readings to read. It replaces the cost's `delay`.
         max_accuracy_loss: Stop as early as can be certified to lose at most this share of labels: wrong
             early, but right after the whole series. It replaces the cost's `delay`.
         confidence: The probability with which that promise holds.
+        recall: The share of each label's positives to catch, with the fewest false alarms: a number, or one for each.
+        false_alarm_rate: The share of each label's negatives that may get a yes, with the most positives caught.
+        lead: With onsets, the model learns whether the event comes within this many steps. By default the data's.
         horizon: The step at which every open label halts. By default, the longest training series.
         random_state: A seed, a `RandomState`, or None for a fresh seed. Global generators are left alone.
         n_jobs: The threads that fitting and deciding use; −1 is every core. It never changes the result.
@@ -66,6 +69,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         agent_: The fitted agent; its model is `agent_.model_`.
         certificate_: A `Certificate`, or None without `max_accuracy_loss`.
+        cost_: The prices in use.
+        lead_: The lead in use, or None without onsets.
         dtype_: That in which readings are read: float32, unless the training series needed float64.
         horizon_, label_names_, feature_names_, n_features_in_, classes_, schema_, ranges_: From the training data.
     """
@@ -82,6 +87,9 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         budget: float | None = None,
         max_accuracy_loss: float | None = None,
         confidence: float = 0.9,
+        recall: Any = None,
+        false_alarm_rate: Any = None,
+        lead: int | None = None,
         horizon: int | None = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
@@ -93,6 +101,9 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         self.budget = budget
         self.max_accuracy_loss = max_accuracy_loss
         self.confidence = confidence
+        self.recall = recall
+        self.false_alarm_rate = false_alarm_rate
+        self.lead = lead
         self.horizon = horizon
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -114,24 +125,51 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(X, Dataset) and X.exclusive:
             classes = None
         train = inputs.labelled(X, targets.encoded(y, classes), groups, self.horizon)
+        if self.lead is not None:
+            train = train.with_lead(self.lead)
+        if self.horizon is not None and train.onsets is not None:
+            raise ValueError("With onsets every series is watched to its end, so leave horizon out.")
         if train.exclusive:
             classes = train.classes
         elif from_table and is_pandas(y, "Series") and train.n_labels == 1:
             classes = np.array([0, 1])
         val = None if validation is None else _validation_series(validation, train, classes)
 
-        agent = self._unfitted_agent(train)
-        certificate = None
+        agent = self._unfitted_agent()
         with jobs(self.n_jobs), progress_bar(self.progress, train) as progress:
-            if self.max_accuracy_loss is None:
-                agent.fit(train, val, progress)
-            else:
-                agent, certificate = self._fit_certified(agent, self.max_accuracy_loss, train, val, progress)
-        self._take_on(agent, certificate, train.label_names, train.feature_names, train.schema, classes)
+            tuned = self._goals().fit(agent, train, val, progress)
+        self._take_on(tuned, train.label_names, train.feature_names, train.schema, classes)
         self.dtype_ = train.readings.dtype
         self.ranges_: TrainingRanges | None = TrainingRanges.of(train, self.horizon_)
         self._training_table = TrainingTable.of(train, self.horizon_) if from_table else None
         return self
+
+    def retune(self, validation: Any = None, **goal: Any) -> Self:
+        """A classifier with the same model and another goal. This one stays as it is.
+
+        Args:
+            validation: Labelled series that the model has not seen, to tune on. By default, the probabilities that
+                `fit` recorded are used.
+            **goal: `budget`, `max_accuracy_loss`, `recall` or `false_alarm_rate`, which replaces the earlier one;
+                and `cost` and `confidence`, which stay unless they are given.
+        """
+        check_is_fitted(self)
+        names = [field.name for field in fields(Goals)]
+        if not goal or not goal.keys() <= set(names):
+            raise ValueError(f"retune takes a goal, of: {', '.join(names)}; got {', '.join(goal) or 'none'}.")
+        other = copy.copy(self)
+        if goal.keys() != {"confidence"}:
+            goal = dict.fromkeys(RIVALS) | goal
+            if isinstance(self.agent, Agent):
+                other.agent = replace(self.agent, budget=None)
+        other.set_params(**goal)
+        if validation is not None:
+            X, y, groups = _parts(validation)
+            validation = self._labelled(X, y, groups).with_horizon(self.horizon_)
+        with jobs(self.n_jobs):
+            tuned = other._goals().retune(self.agent_, self._recording, validation)
+        other._take_on(tuned, self.label_names_, self.feature_names_, self.schema_, self._classes)
+        return other
 
     def decide(self, X: Any, ongoing: bool = False) -> Decisions:
         """Each label's decision, its probability and its step, `[N, L]`.
@@ -164,20 +202,15 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         """1 − the mean cost of the known labels; under a budget or a guarantee, without the delay."""
         check_is_fitted(self)
         X = as_pandas(X)
-        y = as_pandas(y)
-        exclusive = self.agent_.cost.loss == "class"
-        data = _like_training(X, y, None, self.schema_, self._classes, exclusive)
-        data = data if exclusive else data.with_labels(self.label_names_)
-        if data.n_labels != len(self.label_names_):
-            raise ValueError(f"Y has {data.n_labels} labels, but the classifier has {len(self.label_names_)}.")
+        data = self._labelled(X, y)
         if self._training_table is not None and is_pandas(X, "DataFrame"):
             self._training_table.check_apart(data)
 
-        cost = self.agent_.cost
+        cost = self.cost_
         if self.agent_.budget is not None or self.certificate_ is not None:
             cost = replace(cost, delay=0.0)
         decisions = self.decide_labels(data)
-        costs = cost.total(decisions.labels, data.Y, decisions.steps, self.horizon_)
+        costs = costs_of(decisions, data, cost, self.lead_)
         weights = (
             np.ones(len(data)) if sample_weight is None else one_per_series(sample_weight, "sample_weight", len(data))
         )
@@ -230,9 +263,12 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         # A delay function and a generator cannot be stored, but what the fit made of them can.
         parameters = self.get_params(deep=False) | {"random_state": self.agent_.seed}
         if self.cost is not None:
-            parameters["cost"] = self.agent_.cost
+            parameters["cost"] = self.cost.tabulated(self.horizon_)
         if isinstance(self.agent, Agent):
-            parameters["agent"] = replace(self.agent, cost=self.agent_.cost)
+            parameters["agent"] = replace(self.agent, cost=self.agent.cost.tabulated(self.horizon_))
+        for name in ("recall", "false_alarm_rate"):
+            if np.ndim(parameters[name]):
+                parameters[name] = tuple(map(float, parameters[name]))
         saved = SavedClassifier(
             **parameters,
             fitted_agent=self.agent_,
@@ -243,6 +279,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             classes=self._classes,
             double_precision=bool(self.dtype_ == np.float64),
             ranges=self.ranges_,
+            recording=self._recording,
         )
         files.save(saved, Path(path).expanduser())
 
@@ -258,7 +295,9 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(f"{path} holds a {type(saved).__name__}, not an EarlyClassifier.")
         classifier = cls(**{name: getattr(saved, name) for name in cls._get_param_names()})
         names = saved.label_names, saved.feature_names
-        classifier._take_on(saved.fitted_agent, saved.certificate, *names, saved.schema, saved.classes)
+        classifier._take_on(
+            Tuned(saved.fitted_agent, saved.certificate, saved.recording), *names, saved.schema, saved.classes
+        )
         classifier.dtype_ = np.dtype(np.float64 if saved.double_precision else np.float32)
         classifier.ranges_ = saved.ranges
         classifier._training_table = None
@@ -276,21 +315,35 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
 
     def _series(self, X: Any, ongoing: bool) -> Series:
         check_is_fitted(self)
-        return inputs.unlabelled(X, self.schema_, self.feature_names_, self.horizon_, ongoing, self.dtype_)
+        limit = self.agent_.model_.step_limit
+        return inputs.unlabelled(X, self.schema_, self.feature_names_, limit, ongoing, self.dtype_)
+
+    def _labelled(self, X: Any, y: Any = None, groups: Any = None) -> Dataset:
+        """Further labelled series, with the classifier's labels and variables."""
+        exclusive = self.cost_.loss == "class"
+        data = _like_training(as_pandas(X), as_pandas(y), groups, self.schema_, self._classes, exclusive)
+        data = data if exclusive else data.with_labels(self.label_names_)
+        if data.n_labels != len(self.label_names_):
+            raise ValueError(f"Y has {data.n_labels} labels, but the classifier has {len(self.label_names_)}.")
+        if self.lead_ is not None and data.onsets is None:
+            raise ValueError("This classifier raises alarms, so the series need onsets: Dataset(X, Y, onsets=...).")
+        return inputs.with_variables(data, self.schema_, self.feature_names_)
 
     def _take_on(
         self,
-        agent: Agent,
-        certificate: guarantee.Certificate | None,
+        tuned: Tuned,
         label_names: tuple[str, ...],
         feature_names: tuple[str, ...],
         schema: Any,
         classes: np.ndarray | None,
     ) -> None:
         """Set the fitted attributes."""
-        self.agent_ = agent
-        self.certificate_ = certificate
-        self.horizon_ = agent.model_.horizon
+        self.agent_ = tuned.agent
+        self.certificate_ = tuned.certificate
+        self._recording = tuned.recording
+        self.cost_ = tuned.agent.cost
+        self.lead_ = tuned.agent.model_.lead
+        self.horizon_ = tuned.agent.model_.horizon
         self.label_names_ = label_names
         self.feature_names_ = feature_names
         self.n_features_in_ = len(feature_names)
@@ -304,21 +357,16 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         else:
             self.classes_ = np.arange(len(label_names))
 
-    def _fit_certified(
-        self, agent: Agent, max_accuracy_loss: float, train: Dataset, certifying: Dataset | None, progress: Progress
-    ) -> tuple[Agent, guarantee.Certificate]:
-        if agent.budget is not None:
-            raise ValueError("budget and max_accuracy_loss both set how early to stop; give one of them.")
-        if not agent.takes_budget:
-            raise ValueError(f"{type(agent).__name__} minimises its cost and takes no max_accuracy_loss.")
-        needed = guarantee.units_needed(max_accuracy_loss, self.confidence)
-        if certifying is None:
-            train, certifying = guarantee.set_aside(train, needed, agent.seed)
-        else:
-            guarantee.check_certifying(train, certifying, needed)
-        return guarantee.certify(agent.fit(train, progress=progress), certifying, max_accuracy_loss, self.confidence)
+    def _goals(self) -> Goals:
+        """An agent's own cost and budget count unless the classifier has some."""
+        goals = Goals(**{field.name: getattr(self, field.name) for field in fields(Goals)})
+        if not isinstance(self.agent, Agent):
+            return goals
+        if goals.cost is None and self.agent.cost != Cost():
+            goals = replace(goals, cost=self.agent.cost)
+        return replace(goals, budget=self.agent.budget) if goals.budget is None else goals
 
-    def _unfitted_agent(self, train: Dataset) -> Agent:
+    def _unfitted_agent(self) -> Agent:
         if isinstance(self.agent, Agent):
             agent = copy.deepcopy(self.agent)
         else:
@@ -331,11 +379,6 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             if not agent.takes_model(self.model):
                 raise ValueError(f"{type(agent).__name__} brings its own model, and cannot use {self.model!r}.")
             agent.model = self.model
-        if self.budget is not None:
-            agent.budget = self.budget
-        cost = agent.cost if self.cost is None else self.cost
-        check_cost(cost, train.n_labels)
-        agent.cost = (replace(cost, loss="class") if train.exclusive else cost).tabulated(train.horizon)
         agent.seed = self._seed()
         return agent
 
@@ -354,12 +397,19 @@ def _like_training(X: Any, y: Any, groups: Any, schema: Any, classes: np.ndarray
     return inputs.labelled(X, targets.encoded(y, classes), groups, like=schema)
 
 
+def _parts(validation: Any) -> tuple[Any, Any, Any]:
+    """X, y and the groups."""
+    if isinstance(validation, Dataset):
+        return validation, None, None
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+        raise ValueError("validation must be a Dataset, (X, y) or (X, y, groups).")
+    X, y, *groups = validation
+    return X, y, groups[0] if groups else None
+
+
 def _validation_series(validation: Any, train: Dataset, classes: np.ndarray | None) -> Dataset:
     if not isinstance(validation, Dataset):
-        if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-            raise ValueError("validation must be a Dataset, (X, y) or (X, y, groups).")
-        X, y, *groups = validation
-        validation = _like_training(X, y, groups[0] if groups else None, train.schema, classes, train.exclusive)
+        validation = _like_training(*_parts(validation), train.schema, classes, train.exclusive)
     val = inputs.validation_series(validation, train)
     check_same_shape(train, val)
     return val

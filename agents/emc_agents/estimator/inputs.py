@@ -37,17 +37,22 @@ def labelled(
 
 def validation_series(validation: Dataset, train: Dataset) -> Dataset:
     """With the training series' variables and labels, in their order."""
-    _check_steps(validation, train.schema)
-    wider = with_absent_values(validation, train.schema)
-    if wider is not validation:
-        kept: dict[str, Any] = {name: getattr(validation, name) for name in ("horizon", "groups", "label_names")}
-        validation = Dataset(wider, validation.Y, **kept)
-    validation = validation.with_variables(train.feature_names)
+    validation = with_variables(validation, train.schema, train.feature_names)
     return validation.with_classes(train.classes) if train.exclusive else validation.with_labels(train.label_names)
 
 
+def with_variables(data: Dataset, schema: Schema | None, feature_names: tuple[str, ...]) -> Dataset:
+    """With the variables of training series that have this schema."""
+    _check_steps(data, schema)
+    wider = with_absent_values(data, schema)
+    if wider is not data:
+        names = "horizon", "groups", "label_names", "onsets", "classes"
+        data = Dataset(wider, data.Y, **{name: getattr(data, name) for name in names})
+    return data.with_variables(feature_names)
+
+
 def unlabelled(
-    X: Any, schema: Schema | None, feature_names: tuple[str, ...], horizon: int, ongoing: bool, dtype: np.dtype
+    X: Any, schema: Schema | None, feature_names: tuple[str, ...], horizon: int | None, ongoing: bool, dtype: np.dtype
 ) -> Series:
     """The series to decide, with the variables of a classifier that has this schema. A DataFrame's are sorted by id."""
     X = as_pandas(X)

@@ -37,7 +37,7 @@ class Stream:
         self._single = n_series is None
         self._rows = np.arange(1 if n_series is None else whole_number(n_series, "n_series"))
         self._runner = Runner(agent.model_, agent.cost, self._rows.shape)
-        self._runner.start(np.full(self._rows.shape, agent.model_.horizon))
+        self._runner.start(np.full(self._rows.shape, self._runner.limit))
         # As in Stable-Baselines3, these have the series on their second-last axis.
         self._policy_state: tuple[np.ndarray, ...] = ()
 
@@ -71,7 +71,7 @@ class Stream:
     def restart(self, series: Any = None) -> None:
         """Forget the series, so that their rows can take new ones."""
         rows = self._chosen(series)
-        self._runner.restart(rows, self._agent.model_.horizon)
+        self._runner.restart(rows, self._runner.limit)
         for part in self._policy_state:
             part[..., rows, :] = 0
 

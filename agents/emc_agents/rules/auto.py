@@ -8,6 +8,7 @@ import numpy as np
 
 from emc_agents.frozen import FrozenModelAgent, PolicyAgent
 from emc_agents.policy import Policy
+from emc_agents.rules.alarm import AlarmLevel
 from emc_agents.rules.backward_induction import BackwardInduction
 from emc_agents.rules.base import RefittedRule, StoppingRule, price_at
 from emc_agents.rules.levels import ConfidenceThreshold
@@ -38,6 +39,7 @@ class Auto(FrozenModelAgent):
 
     Rules of one or two numbers are scored as they are. The others, which could fit noise, are cross-validated.
     If labels halt apart under a cost that couples them, the all-together and the look-ahead rule compete too.
+    With onsets there is one rule, `AlarmLevel`.
 
     Attributes:
         costs_: Each rule's cost. Under a budget it is the error to be expected at that budget.
@@ -47,11 +49,18 @@ class Auto(FrozenModelAgent):
     costs_: dict[str, float] = field(init=False, repr=False)
 
     @property
+    def takes_onsets(self) -> bool:
+        return True
+
+    @property
     def rule_(self) -> Policy:
         """The chosen rule."""
         return self.policy_
 
     def learn_policy(self, problem: Problem, goal: CostGoal) -> Policy:
+        if problem.model.lead is not None:
+            self.costs_ = {}
+            return AlarmLevel.fitted_to(problem)
         record = Record.of(problem)
         few = record.sample(_COMPARED_VALUES)
         coupled = goal.cost.couples_labels and goal.cost.loss != "class"
@@ -125,5 +134,5 @@ def _cost(decisions: Decisions, landed: float | None, Y: np.ndarray, goal: CostG
     if not isinstance(goal, Budget):
         return goal.objective(decisions, Y)
     landed = goal.earliness if landed is None else landed
-    beyond = decisions.earliness - min(landed, goal.earliness)
+    beyond = (decisions.earliness - min(landed, goal.earliness)) * (decisions.mean_length / decisions.horizon)
     return goal.cost_without_delay(decisions, Y) + price * beyond + goal.overspending_fee(landed)

@@ -40,7 +40,7 @@ class Hindsight(OfflineAgent):
         def cheapest(delay: np.ndarray) -> Decisions:
             before = (record.error + delay).argmin(0)
             proba = np.take_along_axis(record.proba, before[None], axis=0)[0]
-            return Decisions(problem.cost.decide(proba), proba, before + 1, record.horizon)
+            return Decisions(problem.cost.decide(proba), proba, before + 1, record.horizon, lengths=record.last_steps)
 
         def cheapest_at(dial: float) -> Decisions:
             return cheapest(record.delay(max(price_at(dial, problem.cost), 0)))

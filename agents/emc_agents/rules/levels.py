@@ -38,7 +38,8 @@ class FixedStep(StoppingRule):
     def meeting(cls, goal: Budget, data: Dataset, horizon: int) -> Self:
         """The step that meets a budget on `data`. That needs no model, since only the lengths matter."""
         rule = cls.at(1, horizon)
-        rule.tune(goal, lambda: Decisions.at_steps(data.last_steps(rule.step), horizon), data.Y)
+        lengths = data.last_steps(horizon)
+        rule.tune(goal, lambda: Decisions.at_steps(data.last_steps(rule.step), horizon, lengths), data.Y)
         return rule
 
     def fit(self, problem: Problem, goal: CostGoal, seed: int) -> None:
@@ -127,7 +128,7 @@ class ConfidenceThreshold(StoppingRule):
 
         def decisions_at(dial: float) -> Decisions:
             chosen_steps = np.take_along_axis(steps, chosen_at(dial)[None, None], axis=0)[0]
-            return Decisions.at_steps(chosen_steps, record.horizon)
+            return Decisions.at_steps(chosen_steps, record.horizon, record.last_steps)
 
         return _TRIED_FOR_EACH_LABEL[chosen_at(search(goal, decisions_at, record.Y))]
 

@@ -187,7 +187,7 @@ class Record:
             if episode.done.all():
                 break
         steps = np.minimum(self.checkpoints[episode.steps - 1], self.last_steps)
-        decisions = Decisions(episode.labels.T.view(np.int8), episode.proba.T, steps.T, self.horizon, episode.forced.T)
+        decisions = self._decisions(episode.labels.T.view(np.int8), episode.proba.T, steps.T, episode.forced.T)
         if chain is None or self.cost.loss == "class":
             return decisions
         last_proba = self.proba[episode.t - 1, np.arange(len(self.Y))].T
@@ -205,7 +205,10 @@ class Record:
         places = (k * n_series + np.arange(n_series)[:, None]) * n_labels + np.arange(n_labels)
         forced = np.broadcast_to(wanted > last, places.shape)
         steps = self.steps.take(places // n_labels)
-        return Decisions(self.decided.take(places), self.proba.take(places), steps, self.horizon, forced)
+        return self._decisions(self.decided.take(places), self.proba.take(places), steps, forced)
+
+    def _decisions(self, labels: np.ndarray, proba: np.ndarray, steps: np.ndarray, forced: np.ndarray) -> Decisions:
+        return Decisions(labels, proba, steps, self.horizon, forced, lengths=self.last_steps)
 
     @cached_property
     def _last_checkpoints(self) -> np.ndarray:

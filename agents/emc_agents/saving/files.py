@@ -13,6 +13,7 @@ _RULES = "emc_agents.rules"
 TYPES = types.TYPES | {
     "early-classifier": "emc_agents.estimator.saved:SavedClassifier",
     "certificate": "emc_agents.guarantee:Certificate",
+    "recording": "emc_agents.recording:Recording",
     "training-ranges": "emc_agents.estimator.drift:TrainingRanges",
     # Agents.
     "agent": "emc_agents.frozen:PolicyAgent",
@@ -33,6 +34,7 @@ TYPES = types.TYPES | {
     "one-per-label": f"{_RECURRENT}.per_label:OnePerLabel",
     # Policies.
     "action-table": f"{_RULES}.optimal_binary:ActionTable",
+    "alarm-level": f"{_RULES}.alarm:AlarmLevel",
     "backward-induction": f"{_RULES}.backward_induction:BackwardInduction",
     "confidence-threshold": f"{_RULES}.levels:ConfidenceThreshold",
     "economy": f"{_RULES}.economy:Economy",

@@ -178,6 +178,10 @@ def _classifier(
         n_jobs=-1,
         progress=None,
         ranges=None,
+        lead=None,
+        recall=None,
+        false_alarm_rate=None,
+        recording=None,
         **arguments,
     )
 
@@ -186,7 +190,7 @@ _rule = partial(_agent, "agent")
 
 _AGENTS: dict[str, Callable[..., Record]] = {
     "early-classifier": _classifier,
-    "certificate": same("certificate"),
+    "certificate": same("certificate", exact=True),
     "one-per-label": _one_per_label,
     "encoder-decoder": _encoder_decoder,
     "agent:Auto": _agent("auto", ("model",), _auto),

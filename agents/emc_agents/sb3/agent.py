@@ -120,6 +120,10 @@ class SB3Agent(Agent):
         if self.steps is not None:
             whole_number(self.steps, "steps")
 
+    @property
+    def takes_onsets(self) -> bool:
+        return True
+
     def needs_validation(self) -> bool:
         return self._co_trains or super().needs_validation()
 

@@ -87,7 +87,7 @@ class SummaryModel(LearntModel):
         return proba[:, :0], proba, state
 
     def paths(self, series: Series, halting_steps: np.ndarray | None = None) -> Paths:
-        lengths = series.last_steps(self.horizon)
+        lengths = series.last_steps(self.step_limit)
         self._check_variables(series)
         proba = read_series(
             lambda x, owner, memory, _: self._read(x, owner, memory),

@@ -65,7 +65,7 @@ def _blend(
     proba = np.empty((n_rows, n_labels), np.float32)
     logits = np.empty(n_labels)
     for r in range(n_rows):
-        time = (steps[r] / horizon) ** time_power - 0.5
+        time = min(steps[r] / horizon, 1.0) ** time_power - 0.5
         largest = -np.inf
         for label in range(n_labels):
             logit = 0.0

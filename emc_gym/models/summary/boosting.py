@@ -48,8 +48,12 @@ class BoostedMember(Member):
         self.trees.check_fits(features.size, n_labels)
 
 
-def cross_fit_boosting(examples: Examples, table: np.ndarray, n_parts: int, seed: int) -> CrossFitted:
-    """The mean of `n_parts` models of the features `table [N, K, F]`. Each stops early on the folds that it lacks."""
+def cross_fit_boosting(examples: Examples, table: np.ndarray, n_parts: int, seed: int, **changes: Any) -> CrossFitted:
+    """The mean of `n_parts` models of the features `table [N, K, F]`. Each stops early on the folds that it lacks.
+
+    Args:
+        changes: To LightGBM's settings.
+    """
     import lightgbm  # Only training needs it.
 
     Y = examples.data.Y
@@ -57,7 +61,7 @@ def cross_fit_boosting(examples: Examples, table: np.ndarray, n_parts: int, seed
     n_parts = min(n_parts, examples.n_folds)
     part = examples.fold % n_parts
     # Rows of one series are nearly copies, so a leaf needs those of a few.
-    settings = _SETTINGS | {"min_data_in_leaf": _SERIES_IN_A_LEAF * per_series, "seed": seed}
+    settings = _SETTINGS | {"min_data_in_leaf": _SERIES_IN_A_LEAF * per_series, "seed": seed} | changes
     binning = settings | {"bin_construct_sample_cnt": _BINNING_ROWS}
     binned = lightgbm.Dataset(table.reshape(-1, table.shape[2]), params=binning).construct()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, compress
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -22,7 +22,12 @@ from emc_gym.models.summary.jumps import telling_steps
 from emc_gym.models.summary.member import Examples, Member, Rows
 from emc_gym.models.summary.reading import read_series
 from emc_gym.progress import report
-from emc_gym.saving.fields import TRANSIENT
+from emc_gym.saving.fields import TRANSIENT, Count
+
+if TYPE_CHECKING:
+    from emc_gym.models.summary.roster import Candidate
+
+_CALIBRATION_PREFIXES = 150_000  # Times the labels.
 
 _PRIOR_SPREAD = 0.5
 
@@ -67,11 +72,14 @@ class Ensemble(SummaryModel):
 
     Each also comes in a form for each fold that never saw that fold. The training series thereby get honest
     scores, on which the blend and the stopping rule are fitted. Members that do not help there are dropped.
+    With onsets, `alarm_roster.py` says which are trained.
     """
 
     members: list[Member] = field(init=False, repr=False)
+    lead: Count | None = field(init=False, repr=False, default=None)
     cross_fitting: _CrossFitting | None = field(init=False, repr=False, default=None, metadata=TRANSIENT)
 
+    learns_onsets = True
     calibrated = True
     trust = 0.5  # Its risk is far less noisy than its errors, but a little biased, most of all where it is sure.
 
@@ -86,27 +94,21 @@ class Ensemble(SummaryModel):
         self.blend.check_shape(self.n_labels, self._team.n_scores)
 
     def fit(self, train: Dataset, val: Dataset | None = None, seed: int = 0) -> Self:
-        from emc_gym.models.summary import roster  # It loads SciPy's linear algebra, which deciding does not need.
-
         some_known_label(train.Y, "training")
         self._take_shape(train)
+        self.lead = train.lead
         vars(self).pop("_team", None)
         fold = cross_fitting_folds(train, seed)
         # In this order the first series are the sample that stopping rules take too.
         order = np.random.default_rng(0).permutation(len(train))
         shuffled = train.with_horizon(self.horizon).subset(order)
+        if self.lead is not None:
+            shuffled = shuffled.with_lead(self.lead)
         rng = np.random.default_rng(seed)
 
         with threadpool_limits(1):  # Threads come from `jobs`. Those of BLAS would change the rounding.
-            features = RunningFeatures.fit(train, filtered=True)
-            n_series, per_series = roster.table_shape(len(train), features.size)
-            in_table = shuffled.subset(slice(n_series))
-            steps = telling_steps(in_table, in_table.last_steps(self.horizon), per_series, rng)
-            self.features, table = features.without_constants(features.at(in_table, steps))
-            report(0.1)
+            candidates = self._train_members(train, shuffled, fold[order], rng, seed)
             examples = Examples(shuffled, fold[order], int(fold.max()) + 1, self.features)
-            candidates = roster.train_members(examples, table, seed)
-            del table
             report(0.8)
 
             by_fold = list(zip(*(candidate.fitted.by_fold for candidate in candidates), strict=True))
@@ -122,6 +124,26 @@ class Ensemble(SummaryModel):
         self.cross_fitting = _CrossFitting(fold, teams, paths, place)
         return self
 
+    def _train_members(
+        self, train: Dataset, shuffled: Dataset, fold: np.ndarray, rng: np.random.Generator, seed: int
+    ) -> list["Candidate"]:
+        """Also sets the `features`. `fold` is that of the `shuffled` series."""
+        # They load SciPy's linear algebra, which deciding does not need.
+        from emc_gym.models.summary import alarm_roster, roster
+
+        if self.lead is not None:
+            before = shuffled.before_onsets()
+            features = RunningFeatures.fit(before, filtered=True)
+            self.features, candidates = alarm_roster.train_members(before, fold, features, seed)
+            return candidates
+        features = RunningFeatures.fit(train, filtered=True)
+        n_series, per_series = roster.table_shape(len(train), features.size)
+        in_table = shuffled.subset(slice(n_series))
+        steps = telling_steps(in_table, in_table.last_steps(self.horizon), per_series, rng)
+        self.features, table = features.without_constants(features.at(in_table, steps))
+        report(0.1)
+        return roster.train_members(Examples(shuffled, fold, int(fold.max()) + 1, self.features), table, seed)
+
     def out_of_fold(self, series: Series) -> np.ndarray:
         return self._training_rows(series) != NOT_FOUND
 
@@ -133,9 +155,9 @@ class Ensemble(SummaryModel):
         training_row = self._training_rows(series)
         is_new = training_row == NOT_FOUND
         place = np.where(is_new, NOT_FOUND, place[training_row])
-        index, t = series.places(self.horizon)
+        index, t = series.places(self.step_limit)
 
-        paths = Paths.empty(series.last_steps(self.horizon), 0, self.n_labels)
+        paths = Paths.empty(series.last_steps(self.step_limit), 0, self.n_labels)
         is_known = place[index] != NOT_FOUND
         paths.proba[is_known] = known_paths.at(place[index[is_known]], t[is_known])
         held_out_of = np.where(is_new | (place != NOT_FOUND), NOT_FOUND, fold[training_row])
@@ -169,7 +191,7 @@ class Ensemble(SummaryModel):
             rows = self._rows(x, owner, memory)
             return self.blend(team.scores(rows), rows.steps, self.horizon)
 
-        return read_series(read, team.memory_size, self.n_labels, series, series.last_steps(self.horizon))
+        return read_series(read, team.memory_size, self.n_labels, series, series.last_steps(self.step_limit))
 
     def _held_out_scores(self, examples: Examples, teams: list[_Team]) -> np.ndarray:
         """`[S, steps of all series, L]`, each series' by the team that never saw it."""
@@ -195,15 +217,25 @@ class Ensemble(SummaryModel):
         scores = self._held_out_scores(examples, teams)
         report(0.9)
         paths = Paths.empty(examples.lengths, 0, self.n_labels)
-        few = examples.first(self._calibration_size())
-        steps = telling_steps(few.data, few.lengths, CALIBRATION_STEPS, rng)
-        sampled = scores[:, paths.outputs.row(np.arange(len(steps))[:, None], steps)]
-        fitter = self._blend_fitter(sampled, steps, few.data.Y, train, prior)
+        few, index, steps = self._calibration_steps(examples, rng)
+        sampled = scores[:, paths.outputs.row(index[:, None], steps)]
+        fitter = self._blend_fitter(sampled, steps, few.Y, train if self.lead is None else few, prior)
         kept = fitter.useful(teams[0].slots)
         used = kept.repeat([member.n_scores for member in teams[0].members])
         self.blend = fitter.blend(used)
-        self._keep_held_out(sampled[used], steps, few.data.Y)
+        self._keep_held_out(sampled[used], steps, few.Y)
 
         _, t = paths.outputs.places()
         paths.proba[:] = self.blend(scores[used].astype(float), t.astype(float), self.horizon)
         return kept, paths
+
+    def _calibration_steps(
+        self, examples: Examples, rng: np.random.Generator
+    ) -> tuple[Dataset, np.ndarray, np.ndarray]:
+        """What the blend is fitted to: n labelled series or prefixes, each one's place, and steps `[n, K]` of each."""
+        if self.lead is None:
+            few = examples.first(self._calibration_size())
+            return few.data, np.arange(len(few.data)), telling_steps(few.data, few.lengths, CALIBRATION_STEPS, rng)
+        index, steps = examples.data.before_onsets().places()
+        chosen = rng.permutation(len(index))[: _CALIBRATION_PREFIXES // self.n_labels]
+        return examples.data.prefixes(index[chosen], steps[chosen]), index[chosen], steps[chosen, None]

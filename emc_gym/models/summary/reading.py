@@ -62,6 +62,20 @@ def read_series(
     return outputs
 
 
+def read_steps(reader: Reader, memory_size: int, series: Series, index: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """A reader's outputs after `steps [R]` of the series `index [R]`, which are in order and each named once."""
+    owner, step = series.places()
+    wanted = np.zeros(len(owner), bool)
+    wanted[(series.lengths.cumsum() - series.lengths)[index] + steps - 1] = True
+
+    def read_batch(first: int) -> np.ndarray:
+        rows = slice(*owner.searchsorted([first, first + _SERIES_IN_A_TASK]))
+        x = series.readings[series.row(owner[rows], step[rows])].astype(np.float64)
+        return reader(x, owner[rows] - first, np.zeros((_SERIES_IN_A_TASK, memory_size)), wanted[rows])
+
+    return np.concatenate(each(read_batch, range(0, len(series), _SERIES_IN_A_TASK)))
+
+
 def spread_steps(lengths: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """`[N, count]` rising steps of each series, at random but for its last. Early ones, which decide most, are denser.
 
