@@ -8,6 +8,7 @@ import numpy as np
 
 from emc_agents.frozen import FrozenModelAgent, PolicyAgent
 from emc_agents.policy import Policy
+from emc_agents.rules.alarm import AlarmLevel
 from emc_agents.rules.backward_induction import BackwardInduction
 from emc_agents.rules.base import RefittedRule, StoppingRule, price_at
 from emc_agents.rules.levels import ConfidenceThreshold
@@ -38,6 +39,7 @@ class Auto(FrozenModelAgent):
 
     Rules of one or two numbers are scored as they are. The others, which could fit noise, are cross-validated.
     If labels halt apart under a cost that couples them, the all-together and the look-ahead rule compete too.
+    With onsets there is one rule, `AlarmLevel`.
 
     Attributes:
         costs_: Each rule's cost. Under a budget it is the error to be expected at that budget.
@@ -47,11 +49,18 @@ class Auto(FrozenModelAgent):
     costs_: dict[str, float] = field(init=False, repr=False)
 
     @property
+    def takes_onsets(self) -> bool:
+        return True
+
+    @property
     def rule_(self) -> Policy:
         """The chosen rule."""
         return self.policy_
 
     def learn_policy(self, problem: Problem, goal: CostGoal) -> Policy:
+        if problem.model.lead is not None:
+            self.costs_ = {}
+            return AlarmLevel.fitted_to(problem)
         record = Record.of(problem)
         few = record.sample(_COMPARED_VALUES)
         coupled = goal.cost.couples_labels and goal.cost.loss != "class"
@@ -61,7 +70,7 @@ class Auto(FrozenModelAgent):
 
         # No rule should win by landing slightly later, so time is priced as backward induction found it.
         price = max(price_at(rules["backward-induction"].dial, few.cost) - goal.cost.shared_delay, 0)
-        self.costs_ = {name: _cost(made, few.Y, goal, price) for name, made in zip(rules, decisions, strict=True)}
+        self.costs_ = {name: _cost(*made, few.Y, goal, price) for name, made in zip(rules, decisions, strict=True)}
         cheapest = rules[min(self.costs_, key=self.costs_.__getitem__)]
         if isinstance(cheapest, RefittedRule) and few is not record:
             cheapest.learn(record, goal)
@@ -85,7 +94,8 @@ class Auto(FrozenModelAgent):
 
         Y = record.Y[held_out]
         ours = play(look_ahead, self.tuning_problem(problem.data.subset(held_out)))
-        saving = _cost(record.subset(held_out).play(other), Y, goal, price) - _cost(ours, Y, goal, price)
+        theirs = record.subset(held_out).play(other)
+        saving = _cost(theirs, None, Y, goal, price) - _cost(ours, None, Y, goal, price)
         self.costs_["look-ahead"] = min(self.costs_.values()) - saving
         return look_ahead.policy_ if saving > 0 else rule
 
@@ -97,12 +107,17 @@ def _folds(record: Record, seed: int) -> np.ndarray:
     return folds(len(record.Y), record.unit, _FOLDS, seed)
 
 
-def _fitted_and_played(rule: StoppingRule, record: Record, fold: np.ndarray, goal: CostGoal) -> Decisions:
-    """Fit the rule and turn its dial. Its decisions are out of fold if it has more than that to fit."""
+def _fitted_and_played(rule: StoppingRule, record: Record, fold: np.ndarray, goal: CostGoal) -> tuple[Decisions, float]:
+    """Fit the rule and turn its dial.
+
+    Returns:
+        Its decisions, out of fold if it has more than the dial to fit; and the earliness at which the dial left it.
+    """
     rule.learn(record, goal)
     rule.tune_on(record, goal)
+    tuned = record.play(rule)
     if not isinstance(rule, RefittedRule) or not fold.any():
-        return record.play(rule)
+        return tuned, tuned.earliness
     parts = []
     for k in range(fold.max() + 1):
         without = copy.copy(rule)
@@ -111,9 +126,13 @@ def _fitted_and_played(rule: StoppingRule, record: Record, fold: np.ndarray, goa
         if without.dial != rule.dial:
             without.turn(rule.dial)
         parts.append(record.subset(np.flatnonzero(fold == k)).play(without))
-    return Decisions.stacked(parts, ids=None, order=np.argsort(np.argsort(fold, kind="stable")))
+    return Decisions.stacked(parts, ids=None, order=np.argsort(np.argsort(fold, kind="stable"))), tuned.earliness
 
 
-def _cost(decisions: Decisions, Y: np.ndarray, goal: CostGoal, price: float) -> float:
-    cost = goal.objective(decisions, Y)
-    return cost + price * (decisions.earliness - goal.earliness) if isinstance(goal, Budget) else cost
+def _cost(decisions: Decisions, landed: float | None, Y: np.ndarray, goal: CostGoal, price: float) -> float:
+    """Under a budget, what the rule costs where it `landed`. Time that it cannot use earns it nothing."""
+    if not isinstance(goal, Budget):
+        return goal.objective(decisions, Y)
+    landed = goal.earliness if landed is None else landed
+    beyond = (decisions.earliness - min(landed, goal.earliness)) * (decisions.mean_length / decisions.horizon)
+    return goal.cost_without_delay(decisions, Y) + price * beyond + goal.overspending_fee(landed)
