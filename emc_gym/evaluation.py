@@ -1,6 +1,6 @@
 """Score an agent on every series of an env, once each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium as gym
@@ -14,6 +14,7 @@ from emc_gym.envs.problem import Problem
 from emc_gym.envs.unwrapping import layers
 from emc_gym.envs.views import View, frozen_statistics, has_batched_form
 from emc_gym.envs.wrappers import PerLabel
+from emc_gym.label_scores import LabelScores, in_time, peaks_before, score_labels
 from emc_gym.models import Model
 
 
@@ -21,9 +22,12 @@ from emc_gym.models import Model
 class Result:
     """An agent's scores. `cost` and `metrics` cover the known labels, `earliness` all of them.
 
+    With onsets, an alarm after the onset is a miss, and AUCs rank series by their highest probability until then.
+
     Attributes:
         one_class_labels: The labels left out of macro-AUC because these series hold one class of them.
         notes: What was left out of a metric, in words.
+        labels: Each label's own scores, by its name.
     """
 
     cost: float
@@ -32,6 +36,7 @@ class Result:
     decisions: Decisions
     one_class_labels: tuple[str, ...]
     notes: tuple[str, ...]
+    labels: dict[str, LabelScores] = field(default_factory=dict, repr=False)
 
 
 def evaluate(agent: Predictor, env: Any, *, deterministic: bool = True) -> Result:
@@ -72,7 +77,10 @@ def evaluate(agent: Predictor, env: Any, *, deterministic: bool = True) -> Resul
     return score(_play_wrapped(agent, env, deterministic), problem)
 
 
-def score(decisions: Decisions, problem: Problem) -> Result:
+def score(decisions: Decisions, problem: Problem, ranking: np.ndarray | None = None) -> Result:
+    """`ranking [N, L]` replaces what AUCs order the series by."""
+    if ranking is None:
+        ranking = ranking_of(decisions, problem)
     Y = problem.data.Y
     one_class_labels = np.flatnonzero(~metrics.has_both_classes(Y, axis=0))
     one_class = tuple(problem.data.label_names[label] for label in one_class_labels)
@@ -85,11 +93,18 @@ def score(decisions: Decisions, problem: Problem) -> Result:
     return Result(
         cost=mean_cost(decisions, problem),
         earliness=decisions.earliness,
-        metrics=metrics.score(Y, decisions.proba, decisions.labels),
+        metrics=metrics.score(Y, ranking, in_time(decisions, problem.data)),
         decisions=decisions,
         one_class_labels=one_class,
         notes=tuple(notes),
+        labels=score_labels(decisions, problem.data, ranking, problem.model.lead),
     )
+
+
+def ranking_of(decisions: Decisions, problem: Problem) -> np.ndarray:
+    """An alarm locks a probability just above its level, which says little; the highest one in time says more."""
+    onsets = problem.data.onsets
+    return decisions.proba if onsets is None else peaks_before(problem.paths, onsets)
 
 
 def mean_cost(decisions: Decisions, problem: Problem) -> float:

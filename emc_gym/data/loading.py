@@ -21,7 +21,7 @@ _TASK_OPTIONS = ("n_series", "length", "n_labels", "noise_channels", "seed")
 _FOUND = ("left_out", "categories", "counted", "joined_by", "longest_gap", "numeric_times", "restarts", "label_names")
 _ROLE_OPTIONS = ("labels", "label_columns", "static", "group", "ignore", "categorical")
 _SCHEMA_OPTIONS = [field.name for field in fields(Schema) if field.name not in (*_FOUND, *_ROLE_OPTIONS, "axes")]
-_TABLE_OPTIONS = (*_SCHEMA_OPTIONS, *_ROLE_OPTIONS, "horizon")
+_TABLE_OPTIONS = (*_SCHEMA_OPTIONS, *_ROLE_OPTIONS, "horizon", "lead")
 _ARRAY_OPTIONS = (*KEYWORDS, "labels", "axes", "split")
 _LIST_OPTIONS = ("variables", "label_columns", "ignore", "missing", "columns", "sum", "static_columns", "categorical")
 

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from emc_agents.estimator.monitor import Monitor
+    from emc_agents.estimator.report import Report
 
 DEFAULT_MODEL = "ensemble"
 _SEEDS = 2**31
@@ -217,6 +218,26 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         series, labels = np.nonzero(~np.isnan(costs))
         return 1 - float(np.average(costs[series, labels], weights=weights[series])) if len(series) else np.nan
 
+    def report(self, X: Any, y: Any = None, **reading: Any) -> "Report":
+        """The scores of `emc-gym evaluate` on labelled series: each label's, with intervals.
+
+        Args:
+            X, y: As in `fit`; or the path of the readings, and that of a table of labels if there is one.
+            **reading: For a table, `load`'s options that differ from those of the training table.
+        """
+        from emc_agents.estimator.report import Report  # These import pandas.
+        from emc_agents.estimator.report_inputs import needs_reading, read_labelled
+
+        check_is_fitted(self)
+        X = as_pandas(X)
+        if needs_reading(X, reading):
+            training = self.schema_, self.feature_names_, self.lead_ is not None, self.dtype_
+            X = read_labelled(X, *training, **{"labels": y} | reading)
+            y = None
+        data = self._labelled(X, y)
+        with jobs(self.n_jobs):
+            return Report.of(self.agent_, data, self.decide_labels(data))
+
     def stream(self, n_series: int | None = None) -> Stream:
         """One live series, or `n_series` of them that can advance together."""
         check_is_fitted(self)
@@ -238,7 +259,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             end: The column, or the event, that marks a series' last row.
             silence: The time without a row after which a series has ended, such as `"6h"`.
             report: Called with a message for each row that is skipped, and for each note. By default they are logged.
-            **reading: `static`, a table of static variables; and `load`'s options for how rows are written.
+            **reading: `static` and `labels`, tables of static variables and of dated events; and `load`'s options for how rows are written.
         """
         from emc_agents.estimator.monitor import Monitor  # These import pandas.
         from emc_gym.data.tables.unlabelled import parser_for

@@ -67,9 +67,9 @@ class Monitor:
         self._report = report or _LOG.warning
         self._features = parser.schema.features
         self._new_stream = partial(Stream, agent, self._features, dtype=dtype)
-        self._live = LiveSteps(
-            parser, agent.model_.horizon, end, None if silence is None else str(silence), self._report
-        )
+        silence = None if silence is None else str(silence)
+        unlimited = agent.model_.step_limit is None
+        self._live = LiveSteps(parser, agent.model_.horizon, end, silence, self._report, unlimited)
         self._slots = Slots(self._new_stream, len(label_names))
         self._drift = DriftWatch(ranges, self._features, parser.schema)
         if resume is not None:

@@ -47,7 +47,14 @@ class _Contents(NamedTuple):
 
 
 def read_dataset(
-    source: Any, schema: Schema, *, settled: bool = False, horizon: int | None = None, **columns: Any
+    source: Any,
+    schema: Schema,
+    *,
+    settled: bool = False,
+    horizon: int | None = None,
+    lead: int | None = None,
+    dtype: np.dtype | None = None,
+    **columns: Any,
 ) -> Dataset:
     """docs/files.md describes the options. The data set's `schema` is `schema` with every open choice settled.
 
@@ -60,8 +67,8 @@ def read_dataset(
     labelled = label_series(timeline, contents.outcomes)
     if contents.no_id is not None and not labelled.restarts:
         raise contents.no_id
-    last_step = None if schema.window or schema.has_onsets else horizon
-    series = cut_series(timeline, labelled.segments, timeline.steps_begun, last_step)
+    _check_steps_ahead(schema, horizon, lead)
+    series = cut_series(timeline, labelled.segments, timeline.steps_begun, None if schema.window else horizon, dtype)
     kept = series.lengths > 0
     if not kept.any():
         raise ValueError(f"No reading is left. Left out: {', '.join(schema.left_out) or 'nothing'}.")
@@ -84,6 +91,7 @@ def read_dataset(
         series.subset(kept),
         Y,
         onsets=None if labelled.onsets is None else labelled.onsets[kept],
+        lead=lead,
         horizon=horizon,
         groups=groups,
         label_names=contents.outcomes.names,
@@ -94,6 +102,18 @@ def read_dataset(
     if not settled:
         _check_split(data, schema, columns.get("group"))
     return data
+
+
+def _check_steps_ahead(schema: Schema, horizon: int | None, lead: int | None) -> None:
+    if horizon is not None and schema.has_onsets:
+        problem = "These events have a time, so every series is watched to its end. Leave out "
+        raise OptionError(problem, Option("horizon"), ", or ignore the times with ", Option("onset", NO_ONSET), ".")
+    if lead is None or schema.has_onsets:
+        return
+    if schema.window:
+        raise OptionError(Option("lead"), " looks ahead along whole recordings. Leave out it or ", Option("window"), ".")
+    sources = " needs the times of the events: a label that turns from no to yes, a table of dated events, or "
+    raise OptionError(Option("lead"), sources, Option("onset", LAST_ROW), " if each recording ends in its event.")
 
 
 def _unread_ids(contents: _Contents, id_codes: np.ndarray) -> list[str]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from emc_gym.data.errors import MessagePart, Option, OptionError
 from emc_gym.data.matching import key, listing
-from emc_gym.data.schema import IN_LABEL_TABLE, Schema
+from emc_gym.data.schema import IN_LABEL_TABLE, LAST_ROW, Schema
 from emc_gym.data.tables.kinds import Kind, categories_in, kind_of, values_of_events
 from emc_gym.data.tables.labels import LABEL_PREFIX, distinct_names, holds_names
 from emc_gym.data.tables.parsing import unsorted_ids
@@ -68,6 +68,7 @@ class Roles:
             advice: list[MessagePart] = [" Name their columns with ", Option("label_columns")]
             if not own_table:
                 advice += [", or give a table of ", Option("labels")]
+                advice += [", or ", Option("onset", LAST_ROW), " if each recording ends in its event"]
             raise OptionError(f"Found no labels in {table.source}, among {listing(table.names)}.", *advice, ".")
         self._label_columns = names
         if not own_table:
