@@ -4,13 +4,31 @@ import argparse
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
 from emc_experiments.messages import tell
-from emc_experiments.options import BENCHMARK, FITTING, LIVE, PRICES, READING, SPELLING, add, count, flag, given, spelt
+from emc_experiments.options import (
+    ALL_CORES,
+    BENCHMARK,
+    EVENTS,
+    FITTING,
+    GOALS,
+    LABELS,
+    LIVE,
+    PRICES,
+    READING,
+    SPELLING,
+    Options,
+    add,
+    cores,
+    count,
+    flag,
+    given,
+    spelt,
+)
 from emc_experiments.overwriting import STANDARD_STREAM, check_apart
 
 SUITES = (
@@ -30,7 +48,9 @@ SUITES = (
 )
 _FILES = "delimited text, gzip, Parquet, xlsx or .ts files, a folder of them, or a .npz or .npy file"
 _NOT_CSV = (".xlsx", ".xls", ".parquet", ".gz", ".tsv", ".json")
-_ALL_CORES = -1
+_FOR_EACH_LABEL = ("miss", "false_alarm", "delay", "recall", "false_alarm_rate")
+_PAGE: dict[str, Any] = {"type": Path, "metavar": "FILE", "help": "also write the scores and curves as one HTML page"}
+_DIFFERENCES = "reading, where it differs from the training files"
 
 # Exit statuses. The last two are the shell's for SIGINT and SIGPIPE.
 _FAILED = 1
@@ -54,21 +74,39 @@ def _parser() -> argparse.ArgumentParser:
         subparser.set_defaults(run=run, parser=subparser)
         return subparser
 
+    def command_on_model(name: str, run: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
+        subparser = command(name, run, summary)
+        subparser.add_argument("model", type=Path, help="a file that train wrote")
+        subparser.add_argument("--module", metavar="MODULE:CLASS", help="the torch module that train got as --model")
+        return subparser
+
     train = command("train", _train, "fit an early classifier on your own files, score it and save it")
     train.add_argument("readings", nargs="+", help=_FILES)
     train.add_argument("--out", type=Path, required=True, metavar="FILE", help="where the model goes")
     train.add_argument("--seed", type=int, default=0, help="fixes the split and the fit (default 0)")
+    train.add_argument("--report", **_PAGE)
+    train.add_argument("--jobs", type=cores, default=ALL_CORES, metavar="N", help="threads to use (default: all cores)")
     add(train, "fitting", FITTING | PRICES)
     add(train, "reading", READING)
 
-    predict = command("predict", _predict, "decide new series with a saved model, from files or live from a pipe")
-    predict.add_argument("model", type=Path, help="a file that train wrote")
+    predict = command_on_model("predict", _predict, "decide new series, from files or live from a pipe")
     predict.add_argument("readings", nargs="+", help=f"{_FILES}; or - for standard input")
     predict.add_argument("--out", type=Path, metavar="FILE", help="a CSV file (default: standard output)")
-    predict.add_argument("--module", metavar="MODULE:CLASS", help="the torch module that train was given as --model")
     predict.add_argument("--ongoing", action="store_true", help="the series have not ended, so force no decision")
-    add(predict, "reading, where it differs from the training files", SPELLING)
+    predict.add_argument("--trace", action="store_true", help="write a row for every step, with its probability")
+    add(predict, _DIFFERENCES, SPELLING | EVENTS)
     add(predict, "live rows", LIVE)
+
+    evaluate = command_on_model("evaluate", _evaluate, "score a saved model on labelled files, label by label")
+    evaluate.add_argument("readings", nargs="+", help=_FILES)
+    evaluate.add_argument("--report", **_PAGE)
+    add(evaluate, _DIFFERENCES, SPELLING | LABELS)
+
+    retune = command_on_model("retune", _retune, "move a saved model to another goal, without fitting it again")
+    retune.add_argument("readings", nargs="*", help="new labelled files to tune on (default: what train recorded)")
+    retune.add_argument("--out", type=Path, required=True, metavar="FILE", help="where the new model goes")
+    add(retune, "the goal", GOALS | PRICES)
+    add(retune, _DIFFERENCES, SPELLING | LABELS)
 
     benchmark = command("benchmark", _benchmark, "fit halting policies and score them on the test split")
     option = benchmark.add_argument
@@ -86,27 +124,67 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _prices(options: argparse.Namespace) -> dict[str, Any]:
-    prices = given(options, PRICES)
-    for name in ("miss", "false_alarm", "delay"):
-        if name in prices and len(prices[name]) == 1:  # One price holds for every label.
-            prices[name] = prices[name][0]
-    return prices
+def _settings(options: argparse.Namespace, wanted: Options) -> dict[str, Any]:
+    settings = given(options, wanted)
+    for name in _FOR_EACH_LABEL:
+        if name in settings and len(settings[name]) == 1:  # One value holds for every label.
+            settings[name] = settings[name][0]
+    return settings
+
+
+def _check_outputs(outputs: Sequence[Path | None], options: argparse.Namespace, model: Path | None = None) -> None:
+    from emc_gym.files import check_writable
+
+    files = [file for file in outputs if file is not None]
+    if len({file.resolve() for file in files}) < len(files):
+        raise ValueError(f"--out and --report would both write {files[0]}.")
+    check_apart([*files, STANDARD_STREAM], [model, *options.readings, options.labels, options.static])
+    for file in files:
+        check_writable(file)
+
+
+def _print_parts(parts: Iterable[str]) -> None:
+    for part in parts:
+        try:
+            print(part, end="\n\n", flush=True)
+        except BrokenPipeError:  # Nobody reads the report any more, but the files are still wanted.
+            _discard_output()
 
 
 def _train(options: argparse.Namespace) -> None:
     from emc_experiments.commands.train import train
     from emc_gym import Cost
-    from emc_gym.files import check_writable
 
-    check_apart([options.out], [*options.readings, options.labels, options.static])
-    check_writable(options.out)
-    settings = given(options, FITTING) | {"cost": Cost(**_prices(options))}
-    for part in train(options.readings, given(options, READING), options.out, options.seed, **settings):
-        try:
-            print(part, end="\n\n", flush=True)
-        except BrokenPipeError:  # Nobody reads the report any more, but the model is still wanted.
-            _discard_output()
+    _check_outputs([options.out, options.report], options)
+    settings = _settings(options, FITTING) | {"n_jobs": options.jobs}
+    if prices := _settings(options, PRICES):  # Without any, the classifier sets its own for rare labels.
+        settings["cost"] = Cost(**prices)
+    reading = given(options, READING)
+    _print_parts(train(options.readings, reading, options.out, options.report, options.seed, **settings))
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    _check_outputs([options.report], options, options.model)
+
+    from emc_experiments.commands.scoring import evaluate
+
+    reading = given(options, SPELLING | LABELS)
+    _print_parts(evaluate(options.model, options.readings, reading, options.report, options.module))
+
+
+def _retune(options: argparse.Namespace) -> None:
+    goal = _settings(options, GOALS)
+    prices = _settings(options, PRICES)
+    reading = given(options, SPELLING | LABELS)
+    if not goal and not prices:
+        options.parser.error(f"give a goal: {', '.join(map(flag, GOALS))} or a price such as --miss")
+    if reading and not options.readings:
+        options.parser.error(f"{flag(next(iter(reading)))} describes labelled files, but none is given")
+    _check_outputs([options.out], options, options.model)
+
+    from emc_experiments.commands.retune import retune
+
+    _print_parts(retune(options.model, options.readings, reading, goal, prices, options.out, options.module))
 
 
 def _predict(options: argparse.Namespace) -> None:
@@ -118,8 +196,9 @@ def _predict(options: argparse.Namespace) -> None:
 
     from emc_experiments.commands.predict import predict
 
-    reading = given(options, SPELLING)
-    predict(options.model, options.readings, reading, given(options, LIVE), options.ongoing, out, options.module)
+    reading = given(options, SPELLING | EVENTS)
+    live = given(options, LIVE)
+    predict(options.model, options.readings, reading, live, options.ongoing, out, options.module, options.trace)
 
 
 def _benchmark(options: argparse.Namespace) -> None:
@@ -135,7 +214,7 @@ def _benchmark(options: argparse.Namespace) -> None:
     from emc_experiments.benchmark import plan, running
 
     if options.suite:
-        running.run_suite(options.suite, options.seeds, options.out, options.jobs or _ALL_CORES, options.scheduler)
+        running.run_suite(options.suite, options.seeds, options.out, options.jobs or ALL_CORES, options.scheduler)
     else:
         runs = plan.read_plan(options.config) if options.config else [_run_of_flags(options)]
         running.run_plan(runs, options.seeds, options.out, options.jobs or 1, options.scheduler)
@@ -151,7 +230,7 @@ def _run_of_flags(options: argparse.Namespace) -> dict[str, Any]:
         "agents": options.agents,
         "models": options.model,
         "budgets": options.budget,
-        "costs": [_prices(options)],
+        "costs": [_settings(options, PRICES)],
         "datasets": [{"source": source} | given(options, READING) for source in sources],
     }
     return {key: value for key, value in run.items() if value} | {"grouped": not options.ungrouped}

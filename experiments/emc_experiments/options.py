@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from emc_gym.data.errors import Option
 
 Options = dict[str, Any]
+ALL_CORES = -1
 
 
 def listed(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
@@ -18,6 +19,10 @@ def listed(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
 
     comma_separated.__name__ = "comma-separated"  # argparse names the type in its message.
     return comma_separated
+
+
+def cores(text: str) -> int:
+    return ALL_CORES if text == str(ALL_CORES) else count(text)
 
 
 def count(text: str) -> int:
@@ -29,6 +34,7 @@ def count(text: str) -> int:
 _COLUMN = {"metavar": "COLUMN"}
 _NUMBER = {"type": count, "metavar": "N"}
 _NAMES = {"type": listed(str), "action": "extend", "metavar": "A,B"}
+_SHARES = {"type": listed(float), "metavar": "SHARE"}
 _FLAG = {"action": "store_true", "default": None}
 
 # How a file is written. A model remembers these, and `predict` can replace them.
@@ -46,11 +52,22 @@ SPELLING: Options = {
     | {"help": "the names of the first columns, if there is no header; the rest are column3 and so on"},
     "static": {"metavar": "FILE", "help": "a table of static variables, such as age, with a row for each id"},
 }
-READING: Options = SPELLING | {
-    "labels": {"metavar": "FILE", "help": "a table with a row for each id, or a .npy file beside .npy readings"},
+# Where the labels are. A model remembers these too, except the file and the groups.
+LABELS: Options = {
+    "labels": {
+        "metavar": "FILE",
+        "help": "a table with a row for each id or dated event; or .npy beside .npy readings",
+    },
     "label_columns": _NAMES | {"help": "* is a wildcard (default: all of --labels, or else label and label:*)"},
     "blank_is_no": _FLAG | {"help": "read a blank label as no, not as unknown"},
+    "onset": {
+        "metavar": "WHEN",
+        "help": "when events happen: at each recording's last-row, at the time in this column, at a change of the "
+        "label, or none (default: a change, or the time column of --labels)",
+    },
     "group": _COLUMN | {"help": "such as the subject, whose series stay on one side of every split"},
+}
+_SHAPE: Options = {
     "variables": _NAMES | {"help": "the only variables to read; * is a wildcard"},
     "ignore": _NAMES | {"help": "columns or events that are not variables; * is a wildcard"},
     "categorical": _NAMES | {"help": "variables to read as categories, even if they are numbers or have many values"},
@@ -61,6 +78,12 @@ READING: Options = SPELLING | {
     "average": _NUMBER | {"help": "average every N rows into a step"},
     "window": _NUMBER | {"help": "cut each recording into series of N steps"},
     "horizon": _NUMBER | {"help": "decide everything by step N (default: the longest training series)"},
+    "lead": _NUMBER | {"help": "foresee each event N steps ahead (default: a quarter of the median onset)"},
+    "split": {"choices": ("random", "time"), "help": "time: hold out the latest series (default for one recording)"},
+}
+READING: Options = SPELLING | LABELS | _SHAPE
+EVENTS: Options = {
+    "labels": {"metavar": "FILE", "help": "a table of dated events, after each of which a recording starts afresh"},
 }
 LIVE: Options = {
     "state": {"type": Path, "metavar": "FILE", "help": "save the open series here as they go, and resume from it"},
@@ -74,10 +97,14 @@ PRICES: Options = {
     "shared_delay": {"type": float, "help": "a further price, paid while any label is open (default 0)"},
     "loss": {"choices": ("hamming", "subset"), "help": "subset: a series is wrong if any label is (default hamming)"},
 }
-FITTING: Options = {
-    "budget": {"type": float, "help": "the mean share of the steps to read, such as 0.2; replaces --delay"},
+GOALS: Options = {
+    "budget": {"type": float, "help": "the share of the readings to read, such as 0.2; replaces --delay"},
     "max_accuracy_loss": {"type": float, "metavar": "SHARE", "help": "stop as early as certifiably loses no more"},
     "confidence": {"type": float, "help": "of that promise (default 0.9)"},
+    "recall": _SHARES | {"help": "the share of the positives to catch: one, or one per label"},
+    "false_alarm_rate": _SHARES | {"help": "the share of the negatives that may get a yes, likewise"},
+}
+FITTING: Options = GOALS | {
     "agent": {"help": "the stopping rule, such as threshold or rhc (default: auto)"},
     "model": {"help": "for agents that take one: ensemble (default), forest, lstm, gru, or my_module:Net"},
 }

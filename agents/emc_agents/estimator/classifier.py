@@ -259,7 +259,8 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             end: The column, or the event, that marks a series' last row.
             silence: The time without a row after which a series has ended, such as `"6h"`.
             report: Called with a message for each row that is skipped, and for each note. By default they are logged.
-            **reading: `static` and `labels`, tables of static variables and of dated events; and `load`'s options for how rows are written.
+            **reading: `static` and `labels`, tables of static variables and of dated events;
+                and `load`'s options for how rows are written.
         """
         from emc_agents.estimator.monitor import Monitor  # These import pandas.
         from emc_gym.data.tables.unlabelled import parser_for

@@ -43,6 +43,11 @@ def window_name(recording: str, index: int) -> str:
     return f"{recording}#{index + 1}"
 
 
+def recording_of(name: str) -> str:
+    """From a `window_name`."""
+    return name.rpartition("#")[0]
+
+
 def find_segments(timeline: Timeline) -> Segments:
     rows = timeline.rows
     window = timeline.schema.window

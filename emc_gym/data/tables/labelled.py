@@ -10,6 +10,7 @@ from emc_gym.data.dataset import Dataset
 from emc_gym.data.errors import Option, OptionError
 from emc_gym.data.matching import listing
 from emc_gym.data.schema import FIRST, IN_TIME, LAST_ROW, NO_ONSET, ZERO, Schema
+from emc_gym.data.series import Series
 from emc_gym.data.tables import outcomes
 from emc_gym.data.tables.cutting import cut_series
 from emc_gym.data.tables.dated import has_time, time_column
@@ -28,7 +29,7 @@ from emc_gym.data.tables.timeline import Timeline
 from emc_gym.data.tables.times import TimeKind, step_length
 
 _EVENT = "event"  # The label of events that have no name.
-_STRETCHES = 10  # Into which a single recording is grouped, so that folds keep neighbours together.
+_STRETCHES = 10
 
 
 class _Contents(NamedTuple):
@@ -73,6 +74,7 @@ def read_dataset(
     if not kept.any():
         raise ValueError(f"No reading is left. Left out: {', '.join(schema.left_out) or 'nothing'}.")
 
+    series = series.subset(kept)
     id_codes = labelled.segments.id_codes[kept]
     Y = np.nan_to_num(labelled.Y[kept]) if schema.blank_is_no else labelled.Y[kept]
     schema = replace(
@@ -85,10 +87,11 @@ def read_dataset(
     if groups is None and (schema.window or schema.restarts):
         groups = np.array(contents.rows.ids)[id_codes]
         if id_codes[0] == id_codes[-1]:
-            groups = np.arange(len(groups)) * _STRETCHES // len(groups)
             schema = replace(schema, split=schema.split or IN_TIME)
+        if id_codes[0] == id_codes[-1] or schema.split == IN_TIME:
+            groups = _stretches(series)
     data = Dataset(
-        series.subset(kept),
+        series,
         Y,
         onsets=None if labelled.onsets is None else labelled.onsets[kept],
         lead=lead,
@@ -104,6 +107,13 @@ def read_dataset(
     return data
 
 
+def _stretches(series: Series) -> np.ndarray:
+    """Groups of series that are neighbours in time, which folds then keep together."""
+    assert series.times is not None
+    ranks = np.argsort(np.argsort(series.times[series.starts], kind="stable"))
+    return ranks * _STRETCHES // len(series)
+
+
 def _check_steps_ahead(schema: Schema, horizon: int | None, lead: int | None) -> None:
     if horizon is not None and schema.has_onsets:
         problem = "These events have a time, so every series is watched to its end. Leave out "
@@ -111,7 +121,9 @@ def _check_steps_ahead(schema: Schema, horizon: int | None, lead: int | None) ->
     if lead is None or schema.has_onsets:
         return
     if schema.window:
-        raise OptionError(Option("lead"), " looks ahead along whole recordings. Leave out it or ", Option("window"), ".")
+        raise OptionError(
+            Option("lead"), " looks ahead along whole recordings. Leave out it or ", Option("window"), "."
+        )
     sources = " needs the times of the events: a label that turns from no to yes, a table of dated events, or "
     raise OptionError(Option("lead"), sources, Option("onset", LAST_ROW), " if each recording ends in its event.")
 

@@ -76,7 +76,7 @@ def from_table(table: RawTable, labels: Labels, parser: Parser, rows: ParsedRows
 def from_events(
     table: RawTable, column: str, labels: Labels, parser: Parser, rows: ParsedRows, apart: bool
 ) -> Outcomes:
-    """Of a table whose `column` dates its rows. If it is `apart` from the readings, an id without a row had no event."""
+    """Of a table whose `column` dates its rows. If it is `apart` from the readings, an id with no row had no event."""
     schema = parser.schema
     id_codes = event_id_codes(table, schema.joined_by, rows.ids) if apart else read_ids(table, schema.id).codes
     if (id_codes == ABSENT).all():

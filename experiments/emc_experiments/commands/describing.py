@@ -6,17 +6,17 @@ from emc_experiments.tables import markdown_table
 from emc_gym import Dataset
 from emc_gym.data import Schema
 from emc_gym.data.matching import listing
-from emc_gym.data.schema import IN_LABEL_TABLE, ZERO
+from emc_gym.data.schema import CHANGE, IN_LABEL_TABLE, IN_TIME, LAST_ROW, NO_ONSET, ZERO
 
 _NAMES_SHOWN = 50
-_LONG_HORIZON = 5  # Beyond this many median lengths, a budget says little of a typical series.
+_ONSETS = {CHANGE: "where its label turns to yes", LAST_ROW: "at its recording's last row"}
 
 
 def describe(data: Dataset) -> str:
     schema = data.schema or Schema()
     facts = [f"Series: {_series(data, schema)}", f"Steps: {_lengths(data)}{_step(schema)}"]
-    if data.horizon > _LONG_HORIZON * np.median(data.lengths):
-        facts.append("Horizon: earliness is a share of the longest series; --horizon sets less")
+    if data.onsets is not None or schema.onset not in (None, NO_ONSET):
+        facts.append(f"Events: {_events(data, schema)}")
     variables = schema.variables or data.feature_names
     facts.append(f"Variables: {len(variables)}: {listing(variables, _NAMES_SHOWN)}")
     kinds = {"Static variables": schema.static_columns, "Counted in each step": schema.counted, "Summed": schema.sum}
@@ -51,9 +51,30 @@ def _series(data: Dataset, schema: Schema) -> str:
     text = f"{len(data):,}"
     if schema.window:
         text += f" windows of {schema.window} steps"
-    if data.groups is not None:
+        if n_short := np.count_nonzero(data.lengths < schema.window):
+            text += f" ({n_short:,} last ones are shorter)"
+    if schema.split == IN_TIME:
+        text += ", split in time"
+    elif data.groups is not None:
         text += f" in {len(set(data.groups)):,} groups, which splits keep whole"
     return text
+
+
+def _events(data: Dataset, schema: Schema) -> str:
+    source = f"each is {_ONSETS.get(schema.onset, f'dated by {schema.onset!r}')}" if schema.onset else ""
+    if data.onsets is None:
+        return f"{source}, and labels the window that holds it"
+    has_onset = ~np.isnan(data.onsets)
+    facts = [f"{np.count_nonzero(has_onset.any(axis=1)):,} series have an onset", source]
+    if has_onset.any():
+        facts.append(f"the median is at step {np.median(data.onsets[has_onset]):,.0f}")
+    if n_first := np.count_nonzero(data.onsets == 1):
+        facts.append(f"{n_first:,} are at the first step, which leaves no time to warn")
+    if n_past := np.count_nonzero(data.onsets > data.lengths[:, None]):
+        facts.append(f"{n_past:,} come after the series' last reading")
+    if schema.restarts:
+        facts.append("a recording starts afresh after each")
+    return "; ".join(filter(None, facts))
 
 
 def _lengths(data: Dataset) -> str:

@@ -1,35 +1,26 @@
 """`emc-gym train`: from a user's files to a saved model, scored on series that it never saw."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from emc_experiments.commands.describing import describe
-from emc_experiments.rows import SCORE_TITLES
-from emc_experiments.tables import markdown_table
-from emc_gym import Dataset, Result, load
-from emc_gym.envs import Problem
-from emc_gym.envs.playing import play
-from emc_gym.evaluation import score
-
-if TYPE_CHECKING:
-    from emc_agents import EarlyClassifier
+from emc_gym import Dataset, load
+from emc_gym.data.schema import IN_TIME
 
 _FITTED_SHARE = 0.8
 _UNITS_TO_FIT = 2  # Series, or groups if there are any: one to learn from and one to tune on.
-_SCORES = ("earliness", "hamming_loss", "micro_f1", "macro_f1", "micro_auc", "macro_auc", "cost")
-_CLASS_SCORES = {
-    "earliness": "Earliness",
-    "subset_accuracy": "Accuracy",
-    "macro_f1": "Macro-F1",
-    "macro_auc": "Macro-AUC",
-    "cost": "Cost",
-}
+_DRAWS = 10
+_DRAW_SPACING = 1_000_003  # Between their seeds, so that neighbouring seeds share no draw.
+_NO_SCORES = "There are no held-out scores: fitting takes two groups or series, and scoring needs a third."
 
 
-def train(sources: Sequence[str], reading: dict[str, Any], out: Path, seed: int, **settings: Any) -> Iterator[str]:
+def train(
+    sources: Sequence[str], reading: dict[str, Any], out: Path, page: Path | None, seed: int, **settings: Any
+) -> Iterator[str]:
     """The report, each part as soon as it is known. `settings` are `EarlyClassifier`'s."""
     data = load(sources, **reading)
     yield describe(data)
@@ -37,32 +28,51 @@ def train(sources: Sequence[str], reading: dict[str, Any], out: Path, seed: int,
         raise ValueError("Every label is yes or blank, so there is nothing to learn. Does blank mean no? --blank-is-no")
     fitted, held_out = _split(data, seed)
 
-    from emc_agents import EarlyClassifier  # It loads torch, which a faulty file need not wait for.
+    # These load torch, which a faulty file need not wait for.
+    from emc_agents import EarlyClassifier
+    from emc_experiments.commands import scoring
 
     yield f"Fitting on {len(fitted):,} series."
-    classifier = EarlyClassifier(random_state=seed, **settings).fit(fitted)
-    if held_out is None:
-        report = "There are no held-out scores: fitting takes two groups or series, and scoring needs a third."
-    else:
-        report = _scores(classifier, held_out)
+    classifier = EarlyClassifier(random_state=seed, lead=reading.get("lead"), **settings).fit(fitted)
     classifier.save(out)
-    yield report
-    promise = classifier.certificate_
-    if promise is not None:
-        yield (
-            f"With {promise.confidence:.0%} confidence, deciding early loses at most {promise.max_accuracy_loss:.1%} "
-            f"of the labels (certified on {promise.units:,} series or groups)."
-        )
+    if held_out is None:
+        yield _NO_SCORES if page is None else f"{_NO_SCORES} So there is no page either."
+        yield scoring.settings(classifier)
+    else:
+        in_time = data.schema is not None and data.schema.split == IN_TIME
+        what = "held-out series, which are the latest" if in_time else "held-out series"
+        yield from scoring.show(classifier.report(held_out), what, out, page)
+    yield from scoring.promise(classifier)
     yield f"The model is in {out}"
 
 
 def _split(data: Dataset, seed: int) -> tuple[Dataset, Dataset | None]:
     """The series to fit on, and those to score if any can be spared."""
     if _count_units(data) < _UNITS_TO_FIT:
-        kind = "series" if data.groups is None else "recordings or groups"
-        raise ValueError(f"Training needs at least 2 {kind}, since no split may cut one in two. There is only 1.")
+        if len(data) == 1:
+            raise ValueError("Training needs at least 2 series, and there is only 1. Cut it with a shorter --window.")
+        raise ValueError("Training needs at least 2 groups, since no split may cut one in two. There is only 1.")
     if _count_units(data) == _UNITS_TO_FIT:
         return data, None
+    # Chance may leave a rare label's positives all on one side, where it can be either learnt or scored.
+    draws = []
+    for draw in range(_DRAWS):
+        draws.append(_divide(data, seed + draw * _DRAW_SPACING))
+        if not _count_one_sided(data, draws[-1]):
+            break
+    return min(draws, key=partial(_count_one_sided, data))
+
+
+def _count_one_sided(data: Dataset, parts: tuple[Dataset, Dataset]) -> int:
+    """The labels whose yes or no is missing from a part, although it occurs more than once."""
+    count = 0
+    for answer in (0, 1):
+        occurs = [np.any(answer == part.Y, axis=0) for part in parts]
+        count += np.count_nonzero((np.count_nonzero(answer == data.Y, axis=0) > 1) & ~np.all(occurs, axis=0))
+    return int(count)
+
+
+def _divide(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     fitted, held_out = data.divide([_FITTED_SHARE], seed, keep_horizon=False)
     if _count_units(fitted) < _UNITS_TO_FIT:
         # One large group has filled the share. No part is ever empty, so a cut at the very end holds out one group.
@@ -72,33 +82,3 @@ def _split(data: Dataset, seed: int) -> tuple[Dataset, Dataset | None]:
 
 def _count_units(data: Dataset) -> int:
     return len(data) if data.groups is None else len(set(data.groups))
-
-
-def _scores(classifier: "EarlyClassifier", test: Dataset) -> str:
-    """The classifier beside its own model halted at one step: the step that is equally early, and the last."""
-    from emc_agents.rules.levels import Fixed, FixedStep
-    from emc_agents.tuning import Budget
-
-    agent = classifier.agent_
-    horizon = classifier.horizon_
-    test = test.with_horizon(horizon)
-    problem = Problem(test, agent.model_, agent.cost)
-    early = score(classifier.decide_labels(test), problem)
-    step = FixedStep.meeting(Budget(agent.cost, False, early.earliness), test, horizon).step
-    equally_early = Fixed.at(step, agent.model_, agent.cost)
-    at_the_end = Fixed.at(horizon, agent.model_, agent.cost)
-    results = {
-        "Early decisions": early,
-        f"Fixed step {step}": score(play(equally_early, problem), problem),
-        "Whole series": score(play(at_the_end, problem), problem),
-    }
-    titles = _CLASS_SCORES if test.exclusive else {name: SCORE_TITLES[name] for name in _SCORES}
-    table = markdown_table(
-        ["", *titles.values()], [[title, *_cells(result, titles)] for title, result in results.items()]
-    )
-    return f"Scores on {len(test):,} held-out series. Earliness is the share of the {horizon:,} steps read.\n\n{table}"
-
-
-def _cells(result: Result, names: Iterable[str]) -> list[str]:
-    scores = {"earliness": result.earliness, "cost": result.cost} | result.metrics
-    return ["–" if np.isnan(scores[name]) else f"{scores[name]:.3f}" for name in names]
