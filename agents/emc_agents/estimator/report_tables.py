@@ -7,7 +7,7 @@ from emc_gym import Cost, Result
 from emc_gym.data.matching import listing
 from emc_gym.envs import Problem
 from emc_gym.intervals import Estimate
-from emc_gym.label_scores import TOO_EARLY, LabelScores, Quartiles
+from emc_gym.label_scores import TOO_EARLY, Quartiles
 from emc_gym.metrics import METRIC_TITLES
 
 Part = str | pd.DataFrame
@@ -83,15 +83,16 @@ def _findings(result: Result, problem: Problem) -> list[str]:
 
 
 def _label_table(result: Result, always_no: Result, kind: str, baseline: str, has_onsets: bool) -> pd.DataFrame:
-    header = [kind, "Positives", "Caught in time" if has_onsets else "Recall", "Precision", "False alarms", "AUC"]
-    header += ["Wrong", f"Wrong if {baseline.lower()}"]
+    header = [kind, "Positives", "Caught in time" if has_onsets else "Recall", "Precision", "False alarms"]
+    header += ["Their rate", "AUC", "Wrong", f"Wrong if {baseline.lower()}"]
     body = [
         [
             name,
             f"{scores.positives:,} of {scores.positives + scores.negatives:,}",
             _interval(scores.recall),
             _interval(scores.precision),
-            _false_alarms(scores),
+            f"{scores.false_alarms:,}",
+            _interval(scores.false_alarm_rate),
             _interval(scores.auc),
             _number(scores.error, ".3f"),
             _number(always_no.labels[name].error, ".3f"),
@@ -99,12 +100,8 @@ def _label_table(result: Result, always_no: Result, kind: str, baseline: str, ha
         for name, scores in result.labels.items()
     ]
     if kind == "Label":  # These are the same for every label.
-        body.append([f"({baseline})", "", "0.00", _MISSING, "0: 0.00", "0.50", "", ""])
+        body.append([f"({baseline})", "", "0.00", _MISSING, "0", "0.00", "0.50", "", ""])
     return pd.DataFrame(body, columns=header)
-
-
-def _false_alarms(scores: LabelScores) -> str:
-    return f"{scores.false_alarms:,}: {_interval(scores.false_alarm_rate)}" if scores.negatives else _MISSING
 
 
 def _decision_table(result: Result, kind: str) -> pd.DataFrame:

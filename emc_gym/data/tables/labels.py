@@ -45,7 +45,7 @@ def read_labels(table: RawTable, columns: Sequence[str]) -> Labels:
         return labels._replace(classes=np.array(labels.names) if one_each(labels.values) else None)
     if len(columns) == 1 and (numbered := _read_class_numbers(table, columns[0])):
         return numbered
-    parts = [_read_names(table, name) if holds_names(table, name) else _read_answers(table, name) for name in columns]
+    parts = [_read_beside_others(table, name) for name in columns]
     return Labels(
         names=[name for part in parts for name in part.names],
         values=np.hstack([part.values for part in parts]),
@@ -57,17 +57,22 @@ def read_known_labels(table: RawTable, columns: Sequence[str], schema: Schema) -
     """The labels of a settled schema, from these columns in place of its own. They need not all occur."""
     names = list(schema.label_names)
     positions = {category_key(name): position for position, name in enumerate(names)}
-    own = [positions.get(category_key(LABEL_PREFIX.sub("", name, count=1))) for name in schema.label_columns]
     values = np.full((len(table), len(names)), np.nan, np.float32)
     sources: list[str | None] = [None] * len(names)
     unknown: list[str] = []
     lists = []
-    for column, position in zip(columns, own, strict=True):
-        if position is None or holds_names(table, column):
-            lists.append(column)
-        else:
+    for column, stem in zip(columns, map(_stem, schema.label_columns), strict=True):
+        of_a_word = [name for name in names if name.startswith(f"{stem}=") and name not in schema.label_columns]
+        if stem in names and not holds_names(table, column):
+            position = names.index(stem)
             values[:, position] = _read_answers(table, column).values[:, 0]
-            sources[position] = column
+        elif of_a_word and len(columns) > 1:
+            position = names.index(of_a_word[0])
+            values[:, position] = _says_word(table, column, of_a_word[0].removeprefix(f"{stem}="))
+        else:
+            lists.append(column)
+            continue
+        sources[position] = column
     listed = np.array([source is None for source in sources])
     for column in lists:
         texts, codes = table.categories(column)
@@ -134,8 +139,27 @@ def _read_answers(table: RawTable, column: str) -> Labels:
         bad = np.array([answer is None for answer in answers])[codes]
         problem = "is not 0/1, yes/no or true/false. If this is no label, see "
         table.refuse(column, bad, problem, Option("label_columns"), ".")
-    name = LABEL_PREFIX.sub("", column, count=1)
-    return Labels([name], np.array(answers, np.float32)[codes, None], [column])
+    return Labels([_stem(column)], np.array(answers, np.float32)[codes, None], [column])
+
+
+def _says_word(table: RawTable, column: str, word: str) -> np.ndarray:
+    texts, codes = table.categories(column)
+    return np.array([np.nan if text.casefold() in BLANK else key(text) == key(word) for text in texts])[codes]
+
+
+def _read_beside_others(table: RawTable, column: str) -> Labels:
+    """A column of two words is one target, so it gives one label: `column=word`, of the rarer word."""
+    if not holds_names(table, column):
+        return _read_answers(table, column)
+    labels = _read_names(table, column)
+    if len(labels.names) != 2 or not one_each(labels.values):
+        return labels
+    rarer = int(np.nansum(labels.values, axis=0).argmin())
+    return Labels([f"{_stem(column)}={labels.names[rarer]}"], labels.values[:, [rarer]], [column])
+
+
+def _stem(column: str) -> str:
+    return LABEL_PREFIX.sub("", column, count=1)
 
 
 def _read_class_numbers(table: RawTable, column: str) -> Labels | None:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Iterable
 from typing import Any
 
@@ -145,18 +145,15 @@ class LiveSteps:
             if self._silence.moves_on(time):
                 for silent in self.tracks.silent(self._silence.clock, self._silence.length):
                     self._end(silent)
-            track = None
             try:
                 track = self._track(rows, row, name, time, digest)
+                if in_event[row] == 1:  # As in a file, it tells of its event even if it is no reading, or a repeat.
+                    insort(track.event_times, time)
                 if is_reading:
-                    self._take_reading(track, rows, row, time, digest, is_clear=in_event[row] == 0)
+                    self._take_reading(track, rows, row, time, digest, in_event[row])
             except _RowError as error:
                 self.skip(OptionError(rows.locate(row), *error.args))
                 continue
-            finally:
-                # As in a file, a row that is no reading still tells of its event.
-                if in_event[row] == 1 and track is not None and track.series is not None:
-                    track.had_event = True
             track.heard = self._silence.heard(time)
             self.tracks.heard(track)
             if is_end:
@@ -189,7 +186,7 @@ class LiveSteps:
         return track
 
     def _take_reading(
-        self, track: Track, rows: ParsedRows, row: int, time: float, digest: int | None, is_clear: bool
+        self, track: Track, rows: ParsedRows, row: int, time: float, digest: int | None, in_event: float
     ) -> None:
         if time <= track.last_time and digest in track.digests:
             raise _RowError(f" repeats an earlier row of id {track.id!r}.")
@@ -197,10 +194,8 @@ class LiveSteps:
             self._note_once("early", f"leaving out rows before their id's {self._schema.origin}: {rows.locate(row)}.")
             return
         step = self._step_of(track, time)
-        if self._schema.restarts and track.series is not None:
-            track.had_event |= self._passes_known_event(track, step, time)
-            if track.had_event and is_clear and step > track.step:
-                self._restart(track)
+        if self._schema.restarts:
+            self._follow_events(track, step, time, in_event)
         if self._names_gaps and not track.gap_named and time - track.last_time > self._long_gap(track):
             track.gap_named = True
             problem = f"{rows.locate(row)} continues id {track.id!r} after an unusually long gap."
@@ -258,18 +253,24 @@ class LiveSteps:
             raise _RowError(f" is out of order: id {track.id!r} has already reached a later step.")
         return step
 
-    def _passes_known_event(self, track: Track, step: int, time: float) -> bool:
-        """Is this row the first that comes after an event of the table?"""
-        known = self._parser.known_events
-        ends = [] if known is None else known.of(track.id)
+    def _follow_events(self, track: Track, step: int, time: float, in_event: float) -> None:
+        """Before a reading is added. The first one that begins a step after an event, and is in none, restarts."""
         length = self._length
-        if length is None:
-            return bisect_left(ends, track.last_time) < bisect_left(ends, time)
+        previous, now = (track.last_time, time) if length is None else (track.step, step)
 
-        def bin_of(end: float) -> int:
-            return math.floor(steps_since(track.origin, end, length))
+        def position(event: float) -> float:
+            return event if length is None else math.floor(steps_since(track.origin, event, length))
 
-        return bisect_left(ends, track.step, key=bin_of) < bisect_left(ends, step, key=bin_of)
+        if in_event == 1:
+            track.event_times.remove(time)  # The reading itself places it.
+        known = self._parser.known_events
+        if track.series is not None:
+            for times in (track.event_times, [] if known is None else known.of(track.id)):
+                track.had_event |= bisect_left(times, previous, key=position) < bisect_left(times, now, key=position)
+        del track.event_times[: bisect_left(track.event_times, now, key=position)]
+        if track.had_event and in_event == 0 and step > track.step:
+            self._restart(track)
+        track.had_event |= in_event == 1
 
     def _restart(self, track: Track) -> None:
         """End the track's series, so that the next row begins another."""

@@ -46,6 +46,7 @@ class Track:
         digests: Of the rows that a new one could repeat.
         gap_named: A long gap between its rows has been reported.
         had_event, restarts: Whether its latest series has had an event, and how many series came before that one.
+        event_times: Of the events that rows without a reading have told of, until a reading passes them.
         totals: Of the rows so far in a step that is not complete. While a batch is read, they are at its `place`.
     """
 
@@ -62,6 +63,7 @@ class Track:
     gap_named: bool = False
     had_event: bool = False
     restarts: int = 0
+    event_times: list[float] = field(default_factory=list)
     series: LiveSeries | None = None
     totals: np.ndarray | None = None
     place: int | None = None

@@ -22,6 +22,7 @@ _COLUMNS = 4
 _MOST_PANELS = 24
 _TITLE_WIDTH = 30
 _LIMITS = (-0.03, 1.03)
+_HEADROOM = 1.05
 _OURS = "tab:red"
 _BASELINE = "0.45"
 
@@ -49,7 +50,8 @@ def _earliness_figure(report: Report) -> str:
         axes.axhline(constant, color=_BASELINE, linestyle="--", label=baseline)
         ours = report_curves.error_cost(report, report.result.decisions)
         axes.plot(report.result.earliness, ours, "o", color=_OURS, label="As it is tuned", clip_on=False)
-        axes.set(xlabel="Share of the readings read", ylabel="Cost of errors", xlim=(0, 1.02), ylim=(0, None))
+        axes.set(xlabel="Share of the readings read", ylabel="Cost of errors", xlim=(0, 1.02))
+        axes.set_ylim(0, _HEADROOM * axes.get_ylim()[1])
         plots.side_legend(axes)
     return pages.picture("What deciding earlier costs in errors, at the prices above.", png.getvalue())
 
