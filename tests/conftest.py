@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import emc_gym
-from emc_gym.data.public import PUBLIC
+from emc_gym.data.public import PUBLIC, cached_name
 from emc_gym.envs.registration import PRESETS
 from emc_gym.models import LSTM
 
@@ -18,7 +18,7 @@ os.environ["EMC_GYM_DATA"] = str(PUBLIC_DATA)
 
 @pytest.fixture(scope="session")
 def public_data():
-    if not all((PUBLIC_DATA / f"{name}.npz").exists() for name in PUBLIC):
+    if not all((PUBLIC_DATA / cached_name(name)).exists() for name in PUBLIC):
         pytest.skip("the public data sets are not here; set EMC_GYM_TEST_DATA to their folder")
     return PUBLIC_DATA
 

@@ -40,7 +40,7 @@ class RateGoal:
         ]
         if shares.shape not in ((), (data.n_labels,)) or not all(is_share):
             raise ValueError(f"{name} must be from 0 to 1: a number, or one for each label; got {value!r}.")
-        if not (data.Y == of_misses).any():
+        if not np.equal(data.Y, of_misses).any():
             kind = "with" if of_misses else "without"
             raise ValueError(f"{name} is measured on series {kind} the label, but there are none.")
         wanted = np.broadcast_to(shares.astype(float), data.n_labels)
@@ -57,7 +57,7 @@ class RateGoal:
         excess = limited - self.limit - _ROUNDING
         loss = np.where(excess > 0, 2 + excess, other + _TIE * np.nansum(problem.costs(decisions), axis=0) / len(Y))
         # A label that these series cannot measure stays at the first setting tried, which is its cheapest.
-        return loss * (Y == self.of_misses).any(0), (excess > 0) != self.of_misses
+        return loss * np.equal(Y, self.of_misses).any(0), (excess > 0) != self.of_misses
 
 
 def meet(goal: RateGoal, agent: Agent, problem: Problem) -> None:

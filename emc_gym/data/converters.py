@@ -5,9 +5,12 @@ import io
 import tarfile
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Arrays = dict[str, Any]
 
@@ -39,6 +42,10 @@ _ICU_VARIABLES = (
     "Mg MAP MechVent Na NIDiasABP NIMAP NISysABP PaCO2 PaO2 pH Platelets RespRate SaO2 SysABP Temp TroponinI "
     "TroponinT Urine WBC Weight"
 )
+
+_SEPSIS_LABEL = "SepsisLabel"
+_SEPSIS_LABEL_AHEAD = 6  # The publisher's label turns 1 this many hours before the onset.
+_SEPSIS_LEAD = 12
 
 
 def extrasensory(data: Path, labels: Path) -> Arrays:
@@ -107,4 +114,32 @@ def icu(archive: Path, outcomes: Path) -> Arrays:
         "Y": np.column_stack(list(labels.values()))[kept].astype(np.uint8),
         "label_names": list(labels),
         "feature_names": list(columns),
+    }
+
+
+def sepsis_rows(*stays: Path) -> "pd.DataFrame":
+    """The publisher's rows in one table, with each file's name as its `id`."""
+    import pandas as pd  # Slow to import.
+
+    tables = {path.stem: pd.read_csv(path, sep="|") for path in stays}
+    return pd.concat(tables, names=["id"]).reset_index("id").reset_index(drop=True)
+
+
+def sepsis(rows: "pd.DataFrame") -> Arrays:
+    """A series for each stay. An onset may lie past the stay's last row."""
+    stay, ids = rows["id"].factorize()
+    lengths = np.bincount(stay)
+    ends = lengths.cumsum()[:-1]
+    readings = rows.drop(columns=["id", _SEPSIS_LABEL])
+    flags = np.split(rows[_SEPSIS_LABEL].to_numpy(), ends)
+    onsets = np.array([[flag.argmax() + 1 + _SEPSIS_LABEL_AHEAD if flag.any() else np.nan] for flag in flags])
+    return {
+        "X": np.split(readings.to_numpy(np.float32), ends),
+        "Y": np.isfinite(onsets).astype(np.uint8),
+        "onsets": onsets,
+        "lead": _SEPSIS_LEAD,
+        "lengths": lengths,
+        "ids": list(ids),
+        "label_names": ["sepsis"],
+        "feature_names": list(readings.columns),
     }

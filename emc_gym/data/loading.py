@@ -7,13 +7,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from emc_gym.data.arrays import KEYWORDS, holds_arrays, read_arrays
 from emc_gym.data.checks import whole_number
 from emc_gym.data.dataset import Dataset
 from emc_gym.data.errors import Option, OptionError, separated
-from emc_gym.data.public import PUBLIC, public_file
+from emc_gym.data.public import PUBLIC, public_arrays
 from emc_gym.data.schema import Schema
 from emc_gym.data.tasks import TASKS, Task, find_task, names_task
 
@@ -31,7 +29,7 @@ def load(source: Any, **options: Any) -> Dataset:
 
     Args:
         source: A generated task (`"evidence"`, `"cascade"`, `"cue"`, `"shared"`, `"chain"`), a `Task` of your own or
-            its import path (`"my_module:MyTask"`); a public data set (`"har"`, `"extrasensory"`, `"icu"`);
+            its import path (`"my_module:MyTask"`); a public data set (`"har"`, `"extrasensory"`, `"icu"`, `"sepsis"`);
             a `.npz` file with the arrays `X` and `Y` and, optionally, any of `Dataset`'s keywords; a `.npy` file of
             `X`; or a table: a pandas, Polars or Arrow table, an array of records, a file of delimited text, which may
             be gzipped, a Parquet, xlsx or `.ts` file, or a folder or list of such files.
@@ -44,14 +42,18 @@ def load(source: Any, **options: Any) -> Dataset:
     if isinstance(source, Task) or names_task(source):
         _check_options(options, _TASK_OPTIONS, "a generated task")
         return _generate_named(source, **options) if source in list(TASKS) else _generate(source, **options)
+    if isinstance(source, str) and source in PUBLIC:
+        _check_options(options, KEYWORDS, "a public data set")
+        data = Dataset(**(public_arrays(source) | options))
+        data.schema = Schema()
+        return data
     if isinstance(source, str | os.PathLike):
-        public = source in PUBLIC
-        path = public_file(str(source)) if public else Path(source).expanduser()
+        path = Path(source).expanduser()
         if not path.exists():
             raise FileNotFoundError(f"{str(source)!r} is neither a file nor one of: {', '.join([*TASKS, *PUBLIC])}.")
         if holds_arrays(path):
             _check_options(options, _ARRAY_OPTIONS, "arrays")
-            return _from_arrays(path, public, **options)
+            return _from_arrays(path, **options)
     _check_options(options, _TABLE_OPTIONS, "a table")
     return _from_table(source, **options)
 
@@ -71,7 +73,7 @@ def _generate(source: Task | str, n_series: int = 20_000, seed: int = 0, **sizes
 _generate_named = lru_cache(maxsize=2)(_generate)
 
 
-def _from_arrays(path: Path, public: bool, labels: Any = None, axes: str = "NTM", **keywords: Any) -> Dataset:
+def _from_arrays(path: Path, labels: Any = None, axes: str = "NTM", **keywords: Any) -> Dataset:
     schema = Schema(axes=axes)
     if labels is not None:
         if not isinstance(labels, str | os.PathLike) or not holds_arrays(Path(labels).expanduser()):
@@ -83,9 +85,6 @@ def _from_arrays(path: Path, public: bool, labels: Any = None, axes: str = "NTM"
         raise OptionError(
             f"{path} holds only readings. Give ", Option("labels"), ", a .npy file with a row for each series."
         )
-    if public:  # These are not padded: an hour without a reading at the end of a stay is a step like any other.
-        n_series, n_steps = arguments["X"].shape[:2]
-        arguments.setdefault("lengths", np.full(n_series, n_steps))
     try:
         data = Dataset(**arguments)
     except ValueError as error:

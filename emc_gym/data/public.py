@@ -9,12 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from platformdirs import user_cache_path
 
 from emc_gym.data import converters
+from emc_gym.data.arrays import read_arrays
 from emc_gym.files import atomic
 
 
@@ -26,13 +27,18 @@ class Download(NamedTuple):
 
 @dataclass(frozen=True)
 class PublicData:
-    """Where a data set comes from. `shape` and `positives` check the files that have no known checksum."""
+    """Where a data set comes from. `shape` and `positives` check the files that have no known checksum.
+
+    Attributes:
+        gather: If given, it makes one table of the files, which is what is cached and what `convert` takes.
+    """
 
     credit: str
     downloads: tuple[Download, ...]
     convert: Callable[..., converters.Arrays]
     shape: tuple[int, int, int]
     positives: tuple[int, ...]
+    gather: Callable[..., Any] | None = None
 
 
 _RHC_ARRAYS = (
@@ -40,6 +46,8 @@ _RHC_ARRAYS = (
     "b475eae26ca45b9d57b90a7d2940144a5f8ac1c3/data/ExtraSensory"
 )
 _PHYSIONET = "https://physionet.org/files/challenge-2012/1.0.0"
+_SEPSIS_STAYS = "https://physionet.org/files/challenge-2019/1.0.0/training/training_setB"
+_FILES_NAMED = 2  # In a message.
 
 PUBLIC = {
     "har": PublicData(
@@ -84,6 +92,15 @@ PUBLIC = {
         (3856, 48, 37),
         (544, 1009, 1175, 941),
     ),
+    "sepsis": PublicData(
+        "PhysioNet/CinC Challenge 2019, the first 5,000 stays of set B: Reyna et al., Critical Care Medicine 2020. "
+        "Cite it and PhysioNet.",
+        tuple(Download(f"{_SEPSIS_STAYS}/p{stay}.psv", f"p{stay}.psv") for stay in range(100_001, 105_001)),
+        converters.sepsis,
+        (5000, 336, 40),
+        (279,),
+        converters.sepsis_rows,
+    ),
 }
 
 
@@ -95,12 +112,32 @@ def public_file(name: str) -> Path:
     """The converted data set, made first if the data folder lacks it."""
     source = PUBLIC[name]
     _show_credit(source)
-    path = data_folder() / f"{name}.npz"
+    path = data_folder() / cached_name(name)
     if not path.exists():
-        arrays = _convert(source, _download(source, data_folder() / "downloads" / name))
+        arrays, table = _convert(source, _download(source, data_folder() / "downloads" / name))
         with atomic(path) as scratch:
-            np.savez_compressed(scratch, **arrays)
+            if table is None:
+                np.savez_compressed(scratch, **arrays)
+            else:
+                table.to_parquet(scratch)
     return path
+
+
+def cached_name(name: str) -> str:
+    return f"{name}.npz" if PUBLIC[name].gather is None else f"{name}.parquet"
+
+
+def public_arrays(name: str) -> converters.Arrays:
+    """`Dataset`'s arguments."""
+    path = public_file(name)
+    if PUBLIC[name].gather is not None:
+        import pandas as pd  # Slow to import.
+
+        return PUBLIC[name].convert(pd.read_parquet(path))
+    arrays = read_arrays(path, needed=("X", "Y"))
+    # These are not padded: an hour without a reading at the end of a stay is a step like any other.
+    n_series, n_steps = arrays["X"].shape[:2]
+    return {"lengths": np.full(n_series, n_steps)} | arrays
 
 
 @cache
@@ -120,16 +157,20 @@ def _download(source: PublicData, folder: Path) -> list[Path]:
         except (OSError, ValueError) as error:
             # pooch reports a wrong checksum with a plain ValueError.
             cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
-            wanted = "; ".join(f"{each.url} as {path}" for each, path in zip(source.downloads, paths, strict=True))
+            files = [f"{each.url} as {path}" for each, path in zip(source.downloads, paths, strict=True)]
+            wanted = "; ".join(files) if len(files) <= _FILES_NAMED else f"{files[0]}, and so on up to {files[-1]}"
             raise OSError(f"Could not download {download.file_name} ({cause}). Save {wanted}") from error
     return paths
 
 
-def _convert(source: PublicData, paths: list[Path]) -> converters.Arrays:
+def _convert(source: PublicData, paths: list[Path]) -> tuple[converters.Arrays, Any]:
+    """The checked arrays, and the table that they come from if there is one."""
     try:
-        arrays = source.convert(*paths)
+        table = None if source.gather is None else source.gather(*paths)
+        arrays = source.convert(*paths) if table is None else source.convert(table)
+        X = arrays["X"]
         positives = tuple(arrays["Y"].sum(axis=0).tolist())
-        found = (arrays["X"].shape, positives)
+        found = ((len(X), max(map(len, X)), X[0].shape[1]), positives)
         expected = (source.shape, source.positives)
         if found != expected:
             raise ValueError(f"expected shape and label counts {expected}, got {found}")
@@ -137,4 +178,4 @@ def _convert(source: PublicData, paths: list[Path]) -> converters.Arrays:
         raise ValueError(
             f"The files in {paths[0].parent} are not the published ones ({error}). Delete them to download them again."
         ) from error
-    return arrays
+    return arrays, table

@@ -84,7 +84,7 @@ FITTING: Options = {
 BENCHMARK: Options = {
     "dataset": {
         "nargs": "+",
-        "help": "evidence (default), cascade, cue, shared, chain, har, extrasensory, icu or my_module:MyTask, "
+        "help": "evidence (default), cascade, cue, shared, chain, har, extrasensory, icu, sepsis or my_module:MyTask, "
         "several of these with commas, or your own files",
     },
     "agents": {

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from emc_agents.base import Agent
+from emc_agents.rules.alarm import AlarmLevel
 from emc_agents.rules.base import CheckpointRule
 from emc_gym import Decisions, Model, Series
 from emc_gym.logistic import sigmoid
@@ -36,10 +37,10 @@ def explain(
     """A row for each label of one series: its probability over time, and the readings that moved it most."""
     steps = decisions.steps[0]
     labels = decisions.labels[0]
-    path, effects = _path_and_effects(agent.model_, readings[: agent.model_.horizon], steps)
+    path, effects = _path_and_effects(agent.model_, readings[: agent.model_.step_limit], steps)
     path = path.clip(_PROBES[_INSET], _PROBES[-1 - _INSET])
     waits = waiting_region(agent, _PROBES)
-    thresholds = agent.cost.thresholds(len(steps))
+    thresholds = agent.policy_.level if isinstance(agent.policy_, AlarmLevel) else agent.cost.thresholds(len(steps))
     shown = np.sort(np.argsort(-labels, kind="stable")[:_LABELS])  # With too many, those decided "yes" come first.
     if len(shown) < len(steps):
         title += f" ({len(shown)} of {len(steps)} labels)"
@@ -63,7 +64,7 @@ def explain(
 def waiting_region(agent: Agent, proba: np.ndarray) -> np.ndarray | None:
     """Whether a label waits at each of P probabilities, `[T, P, L]`. None if more than those and time decide."""
     policy = agent.policy_
-    if not policy.memoryless or agent.cost.loss == "class":
+    if not policy.memoryless or agent.cost.loss == "class" or agent.model_.lead is not None:
         return None
     horizon = agent.model_.horizon
     steps = np.arange(1, horizon + 1)

@@ -10,7 +10,7 @@ _DIGITS = 2
 
 
 def default_cost(data: Dataset) -> Cost:
-    """`Cost()`, but no label is so rare or so common that it is cheapest given up, and delay goes by the mean length."""
+    """`Cost()`, but no label is cheapest given up for being rare, and delay goes by the mean length."""
     known = np.maximum((~np.isnan(data.Y)).sum(0), 1)
     frequency = (data.Y == 1).sum(0) / known
     if data.onsets is not None:  # Delay goes by the lead, and an alarm far ahead of a common event has its price.

@@ -183,7 +183,7 @@ class HaltingChain(SeriesLearner):
         rollout = self.play(batch, by_survival(uniforms), epsilon)
         price = np.ones(self.members)
         if self.price is not None:
-            earliness = rollout.tau.mean((1, 2)) / self.network.horizon
+            earliness = rollout.tau.mean((1, 2)) / batch.last_step.mean(1)
             price = self.price.update(earliness, pace=1 - epsilon)
         return self.losses(rollout, epsilon, price).total
 
@@ -225,7 +225,8 @@ class HaltingChain(SeriesLearner):
         horizon = self.network.horizon
         if self.price is not None:
             error = np.nansum(replace(self.cost, delay=0.0).total(decided, Y, tau, horizon), (1, 2)) / n_known
-            return self.price.score(error, tau.mean((1, 2)) / horizon)
+            lengths = np.concatenate([batch.last_step for batch in batches], axis=1)
+            return self.price.score(error, tau.mean((1, 2)) / lengths.mean(1))
         cost = np.nansum(self.cost.total(decided, Y, tau, horizon), (1, 2)) / n_known
         for rollout in rollouts:
             penalty = self._waiting_penalty(self._on_rollout(self.policy, rollout), rollout.choices)

@@ -30,8 +30,9 @@ class _ExpectedCost(Learner):
         # By parts, a value's expectation is its first entry plus each later rise times the chance of waiting for it.
         self._error_rise = _by_series(record.expected_error).diff()
         self._delay_rise = _by_series(record.delay()).diff()
-        self._time_rise = _by_series(record.steps[:, :, None] / record.horizon).diff()
-        self._first_time = 1 / record.horizon
+        mean_length = float(record.last_steps.mean())
+        self._time_rise = _by_series(record.steps[:, :, None] / mean_length).diff()
+        self._first_time = 1 / mean_length
         self._price = DelayPrice(goal.earliness, goal.cost) if isinstance(goal, Budget) else None
 
     def loss(self, batch: np.ndarray) -> Tensor:
