@@ -1,5 +1,7 @@
 """The ensemble's members where events have onsets. Every step before one is an example with its own target."""
 
+from typing import Any
+
 import numpy as np
 
 from emc_gym.data import Dataset
@@ -11,15 +13,19 @@ from emc_gym.models.summary.reading import read_steps
 from emc_gym.models.summary.roster import Candidate
 from emc_gym.progress import report
 
-_TABLE_ROWS = 30_000
+_TABLE_ROWS = 16_000
 _TABLE_VALUES = 60_000_000
 _POSITIVE_SHARE = 1 / 3  # Of the table, at most.
 
-_BOOSTED_PARTS = 3
-_BOOSTING = {"learning_rate": 0.06}
+# However many the rows, the events are few. Small trees suit that, and a part has too few events to stop early on.
+_SMALL_TREES: dict[str, Any] = {"rounds": 200, "num_leaves": 4, "learning_rate": 0.06}
+# The more of the data the parts share, the more like their mean each one is. Alarm levels then hold on new series.
+_PARTS = 6
+_PARTS_OF_MANY_LABELS = 3
+_MANY_LABELS = 4
 _ROWS_IN_A_LEAF = 5, 100
 _LEAVES_OF_POSITIVES = 20
-_FOREST_TREES = 48
+_FOREST_TREES = 96
 _FOREST_ROWS = 4000
 
 
@@ -36,7 +42,8 @@ def train_members(
 
     n_positive = np.count_nonzero((examples.data.Y == 1).any(1))
     leaf = int(np.clip(n_positive // _LEAVES_OF_POSITIVES, *_ROWS_IN_A_LEAF))
-    boosted = cross_fit_boosting(examples, table, _BOOSTED_PARTS, seed, min_data_in_leaf=leaf, **_BOOSTING)
+    n_parts = _PARTS if data.n_labels < _MANY_LABELS else _PARTS_OF_MANY_LABELS
+    boosted = cross_fit_boosting(examples, table, n_parts, seed, min_data_in_leaf=leaf, **_SMALL_TREES)
     report(0.6)
     forest = cross_fit_forest(examples, table, np.arange(features.size), _FOREST_TREES, _FOREST_ROWS, seed)
     return features, [Candidate(boosted, (0.6,)), Candidate(forest, (0.4,))]

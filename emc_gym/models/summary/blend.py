@@ -11,6 +11,8 @@ from emc_gym.compiled import kernel
 from emc_gym.saving.fields import Floats, Positive, require_shape
 
 TIME_POWER = 0.5
+MIDDLE_TIME = 0.5 ** (1 / TIME_POWER)
+"""A blend that is fitted at this share of the horizon alone has the same weights at every step."""
 
 
 class Prior(NamedTuple):

@@ -48,10 +48,13 @@ class BoostedMember(Member):
         self.trees.check_fits(features.size, n_labels)
 
 
-def cross_fit_boosting(examples: Examples, table: np.ndarray, n_parts: int, seed: int, **changes: Any) -> CrossFitted:
+def cross_fit_boosting(
+    examples: Examples, table: np.ndarray, n_parts: int, seed: int, rounds: int | None = None, **changes: Any
+) -> CrossFitted:
     """The mean of `n_parts` models of the features `table [N, K, F]`. Each stops early on the folds that it lacks.
 
     Args:
+        rounds: If given, each grows that many trees and does not stop early.
         changes: To LightGBM's settings.
     """
     import lightgbm  # Only training needs it.
@@ -81,9 +84,9 @@ def cross_fit_boosting(examples: Examples, table: np.ndarray, n_parts: int, seed
         booster = lightgbm.train(
             binning | {"seed": seed + held_out},
             rows_of(training, label, start),
-            _MAX_ROUNDS,
-            valid_sets=[rows_of(checking, label, start)],
-            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
+            rounds or _MAX_ROUNDS,
+            valid_sets=[] if rounds else [rows_of(checking, label, start)],
+            callbacks=[] if rounds else [lightgbm.early_stopping(_PATIENCE, verbose=False)],
             keep_training_booster=True,
         )
         return [_flattened(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]] or [_NO_TREE]

@@ -15,7 +15,7 @@ from emc_gym.jobs import each
 from emc_gym.models.fingerprints import NOT_FOUND
 from emc_gym.models.paths import Paths, series_for
 from emc_gym.models.summary.base import CALIBRATION_STEPS, SummaryModel
-from emc_gym.models.summary.blend import Prior
+from emc_gym.models.summary.blend import MIDDLE_TIME, Prior
 from emc_gym.models.summary.features import RunningFeatures
 from emc_gym.models.summary.folding import cross_fitting_folds
 from emc_gym.models.summary.jumps import telling_steps
@@ -219,7 +219,10 @@ class Ensemble(SummaryModel):
         paths = Paths.empty(examples.lengths, 0, self.n_labels)
         few, index, steps = self._calibration_steps(examples, rng)
         sampled = scores[:, paths.outputs.row(index[:, None], steps)]
-        fitter = self._blend_fitter(sampled, steps, few.Y, train if self.lead is None else few, prior)
+        if self.lead is None:
+            fitter = self._blend_fitter(sampled, steps, few.Y, train, prior)
+        else:  # Late steps come from a few long series, too few to say how the weights should move in time.
+            fitter = self._blend_fitter(sampled, np.full(steps.shape, MIDDLE_TIME * self.horizon), few.Y, few, prior)
         kept = fitter.useful(teams[0].slots)
         used = kept.repeat([member.n_scores for member in teams[0].members])
         self.blend = fitter.blend(used)
