@@ -14,7 +14,7 @@ from emc_gym.envs import Problem
 
 _PRICE_REACH = 3.0  # On a sinh scale: a price is raised at most about 20,000 times.
 _ROUNDING = 1e-9
-_TIE = 1e-6  # The weight of the cost, which decides between settings that have the same rates.
+_TIE = 1e-6  # The weight of what decides between settings that make as many errors of the other kind.
 _RELEARNINGS = 1
 
 
@@ -55,7 +55,9 @@ class RateGoal:
         false_alarms = _share(yes, Y == 0)
         limited, other = (missed, false_alarms) if self.of_misses else (false_alarms, missed)
         excess = limited - self.limit - _ROUNDING
-        loss = np.where(excess > 0, 2 + excess, other + _TIE * np.nansum(problem.costs(decisions), axis=0) / len(Y))
+        # Slack is worth using while errors of the other kind are left, even if these series happen not to show it.
+        tie = np.where(other > 0, -excess, np.nansum(problem.costs(decisions), axis=0) / len(Y))
+        loss = np.where(excess > 0, 2 + excess, other + _TIE * tie)
         # A label that these series cannot measure stays at the first setting tried, which is its cheapest.
         return loss * np.equal(Y, self.of_misses).any(0), (excess > 0) != self.of_misses
 

@@ -22,6 +22,7 @@ SUITES = (
     "libraries",
     "specialists",
     "guarantee",
+    "alarms",
     "leaderboard",
     "chains",
     "speed",

@@ -18,7 +18,7 @@ _TABLE_VALUES = 60_000_000
 _POSITIVE_SHARE = 1 / 3  # Of the table, at most.
 
 # However many the rows, the events are few. Small trees suit that, and a part has too few events to stop early on.
-_SMALL_TREES: dict[str, Any] = {"rounds": 200, "num_leaves": 4, "learning_rate": 0.06}
+_SMALL_TREES: dict[str, Any] = {"rounds": 300, "num_leaves": 4, "learning_rate": 0.03}
 # The more of the data the parts share, the more like their mean each one is. Alarm levels then hold on new series.
 _PARTS = 6
 _PARTS_OF_MANY_LABELS = 3

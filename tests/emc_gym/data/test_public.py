@@ -60,7 +60,7 @@ def publish(name, raw, folder):
         archive.writestr("UCI HAR Dataset.zip", inner.getvalue())
 
 
-@pytest.mark.parametrize("name", public.PUBLIC)
+@pytest.mark.parametrize("name", ["har", "extrasensory", "icu"])
 def test_download_gives_the_reference_arrays_and_is_cached(name, publisher, public_data, tmp_path, capsys):
     publish(name, public_data / "raw", publisher)
     data, expected = load(name), load(public_data / f"{name}.npz")
@@ -75,6 +75,29 @@ def test_download_gives_the_reference_arrays_and_is_cached(name, publisher, publ
     assert load(name).fingerprint == data.fingerprint
     assert not capsys.readouterr().err
     assert [path.name for path in (tmp_path / "data").iterdir()] == [f"{name}.npz"]
+
+
+def test_sepsis_stays_become_series_with_onsets(publisher, monkeypatch, tmp_path):
+    source = public.PUBLIC["sepsis"]
+    with pytest.raises(OSError, match=r"p100001\.psv, and so on up to \S+ as \S+p105000\.psv$"):
+        load("sepsis")
+    few = replace(source, downloads=source.downloads[:3], shape=(3, 4, 2), positives=(2,))
+    monkeypatch.setitem(public.PUBLIC, "sepsis", few)
+    for download, flags in zip(few.downloads, ("0011", "000", "11"), strict=True):
+        rows = [f"{80 + hour}|NaN|{flag}\n" for hour, flag in enumerate(flags)]
+        (publisher / download.file_name).write_text("HR|Temp|SepsisLabel\n" + "".join(rows))
+    data = load("sepsis")
+    np.testing.assert_array_equal(data.onsets, [[9], [np.nan], [7]])
+    np.testing.assert_array_equal(data.series(2), [[80, np.nan], [81, np.nan]])
+    assert (data.lengths.tolist(), data.feature_names, data.ids[1]) == ([4, 3, 2], ("HR", "Temp"), "p100002")
+    shutil.rmtree(publisher)
+    shutil.rmtree(tmp_path / "data" / "downloads")
+    assert load("sepsis").fingerprint == data.fingerprint
+
+
+def test_the_sepsis_set_has_its_published_size(public_data):
+    data = load("sepsis")
+    assert (data.shape, data.Y.sum(), data.lead) == (public.PUBLIC["sepsis"].shape, 279, 12)
 
 
 def test_a_failed_download_says_which_file_goes_where(publisher, tmp_path):

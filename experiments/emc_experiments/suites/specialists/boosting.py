@@ -8,7 +8,7 @@ import numpy as np
 from emc_experiments.suites.specialists.prefix_features import RunningSummary, features_at
 from emc_gym import Dataset, Decisions
 
-_SETTINGS = {
+SETTINGS = {
     "objective": "binary",
     "learning_rate": 0.06,
     "num_leaves": 15,
@@ -20,8 +20,8 @@ _SETTINGS = {
     "num_threads": 1,
     "verbose": -1,
 }
-_MOST_TREES = 600
-_PATIENCE = 40
+MOST_TREES = 600
+PATIENCE = 40
 _TRAINING_ROWS = 20_000
 _FEWEST_STEPS = 6  # Of each training series. A validation series gives this many.
 _SERIES_IN_A_LEAF = 4
@@ -76,7 +76,7 @@ class BoostingPeer:
         val_steps = 1 + rng.integers(length, size=len(val_series))
 
         # The features are binned once, for all labels.
-        settings = _SETTINGS | {"seed": self.seed, "min_data_in_leaf": _SERIES_IN_A_LEAF * per_series}
+        settings = SETTINGS | {"seed": self.seed, "min_data_in_leaf": _SERIES_IN_A_LEAF * per_series}
         train_table = features_at(train.X, train_series, train_steps, self.with_counts_)
         val_table = features_at(val.X, val_series, val_steps, self.with_counts_)
         train_rows = lightgbm.Dataset(train_table, params=settings, free_raw_data=False).construct()
@@ -86,8 +86,8 @@ class BoostingPeer:
         for label in range(train.n_labels):
             train_rows.set_label(train.Y[train_series, label])
             val_rows.set_label(val.Y[val_series, label])
-            stopping = lightgbm.early_stopping(_PATIENCE, verbose=False)
-            models.append(lightgbm.train(settings, train_rows, _MOST_TREES, [val_rows], callbacks=[stopping]))
+            stopping = lightgbm.early_stopping(PATIENCE, verbose=False)
+            models.append(lightgbm.train(settings, train_rows, MOST_TREES, [val_rows], callbacks=[stopping]))
         return models
 
 
