@@ -40,6 +40,7 @@ SUITES = (
     "libraries",
     "specialists",
     "guarantee",
+    "alarms",
     "leaderboard",
     "chains",
     "speed",
