@@ -161,8 +161,8 @@ def test_train_keeps_every_event_and_scores_some(tmp_path, tables_in, arguments,
 
 def test_two_words_are_one_target_whose_row_shows_that_it_is_never_said(tmp_path, tables_in):
     words = np.where(np.arange(200) % 7 == 0, "deviant", "regular")
-    path = written(tmp_path / "r.csv", as_table(np.zeros((200, 3)) + np.arange(200)[:, None] % 2, label=words))
-    printed, model = train(tmp_path, path, "--miss", "1", "--model", "forest")
+    path = written(tmp_path / "r.csv", as_table(np.random.default_rng(0).normal(size=(200, 3)), label=words))
+    printed, model = train(tmp_path, path, "--miss", "1")
     scores = tables_in(printed)[1].set_index("Class")
     assert (value(scores["Recall"]["deviant"]), "Micro-F1" in printed) == (0, False)
     assert "No positive of 'deviant' was caught" in printed

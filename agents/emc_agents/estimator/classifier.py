@@ -236,7 +236,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             y = None
         data = self._labelled(X, y)
         with jobs(self.n_jobs):
-            return Report.of(self.agent_, data, self.decide_labels(data))
+            return Report.of(self.agent_, self.label_names_, data, self.decide_labels(data))
 
     def stream(self, n_series: int | None = None) -> Stream:
         """One live series, or `n_series` of them that can advance together."""

@@ -36,8 +36,11 @@ class Report:
     problem: Problem
 
     @classmethod
-    def of(cls, agent: Agent, data: Dataset, decisions: Decisions) -> Self:
-        """From the agent's `decisions` on `data`."""
+    def of(cls, agent: Agent, label_names: tuple[str, ...], data: Dataset, decisions: Decisions) -> Self:
+        """From the agent's `decisions` on `data`, whose labels are these in this order."""
+        if data.label_names != label_names:  # Arrays have no names of their own.
+            kept = {name: getattr(data, name) for name in ("onsets", "groups", "classes")}
+            data = Dataset(data, data.Y, label_names=label_names, **kept)
         problem = Problem(data.with_horizon(agent.model_.horizon), agent.model_, agent.cost)
         result = score(decisions, problem)
         constant = _always_no(problem)

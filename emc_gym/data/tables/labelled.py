@@ -205,7 +205,7 @@ def _read_tables(
         left_out.append(f"{listing(found.unknown)} (no label of the model)")
 
     if dated_by:
-        told = outcomes.from_events(label_table, dated_by, found, parser, rows, labels_apart)
+        told = outcomes.from_events(label_table, dated_by, found, parser, rows, labels_apart, settled)
     elif labels_apart:
         told = outcomes.from_table(label_table, found, parser, rows)
     else:

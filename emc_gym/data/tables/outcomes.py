@@ -74,12 +74,12 @@ def from_table(table: RawTable, labels: Labels, parser: Parser, rows: ParsedRows
 
 
 def from_events(
-    table: RawTable, column: str, labels: Labels, parser: Parser, rows: ParsedRows, apart: bool
+    table: RawTable, column: str, labels: Labels, parser: Parser, rows: ParsedRows, apart: bool, settled: bool
 ) -> Outcomes:
     """Of a table whose `column` dates its rows. If it is `apart` from the readings, an id with no row had no event."""
     schema = parser.schema
     id_codes = event_id_codes(table, schema.joined_by, rows.ids) if apart else read_ids(table, schema.id).codes
-    if (id_codes == ABSENT).all():
+    if (id_codes == ABSENT).all() and not settled:  # New series may well have had no event.
         theirs = listing(table.categories(schema.joined_by).texts, _IDS_SHOWN)
         raise ValueError(f"{table.source} has the ids {theirs}, but the readings {listing(rows.ids, _IDS_SHOWN)}.")
     reader = CellReader(replace(schema, decimal=parser.numbers.mark, dates=parser.times.order or schema.dates)).times
