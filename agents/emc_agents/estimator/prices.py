@@ -5,7 +5,8 @@ import numpy as np
 from emc_gym import Cost, Dataset
 from emc_gym.cost import DEFAULT_DELAY
 
-_RARE = 0.2  # Never saying yes to a rarer label costs what it would at this frequency.
+_RARE = 0.2  # Never saying yes to a rarer label costs at least what it would at this frequency.
+_CAUTION = 1.5  # Towards a frequency of 0 it costs this many times that, since few positives make a model timid.
 _DIGITS = 2
 
 
@@ -24,8 +25,9 @@ def default_cost(data: Dataset) -> Cost:
 
 
 def _raised(frequency: np.ndarray, least: float) -> np.ndarray:
-    """The factor that brings each frequency up to the `least`. What never happens cannot be learnt, and keeps 1."""
-    return least / np.where(frequency > 0, np.minimum(frequency, least), least)
+    """Each price: 1 from the `least` frequency up, and for what never happens, which cannot be learnt."""
+    shortfall = least / np.where(frequency > 0, np.minimum(frequency, least), least)
+    return 1 + _CAUTION * (shortfall - 1)
 
 
 def _compact(prices: np.ndarray) -> float | np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from emc_gym.data import Dataset
 from emc_gym.models.summary.boosting import cross_fit_boosting
 from emc_gym.models.summary.features import RunningFeatures
-from emc_gym.models.summary.forest import cross_fit_forest
+from emc_gym.models.summary.forest import Effort, cross_fit_forest
 from emc_gym.models.summary.member import Examples
 from emc_gym.models.summary.reading import read_steps
 from emc_gym.models.summary.roster import Candidate
@@ -23,10 +23,9 @@ _SMALL_TREES: dict[str, Any] = {"rounds": 300, "num_leaves": 4, "learning_rate":
 _PARTS = 6
 _PARTS_OF_MANY_LABELS = 3
 _MANY_LABELS = 4
-_ROWS_IN_A_LEAF = 5, 100
+_ROWS_IN_A_LEAF = 2, 100
 _LEAVES_OF_POSITIVES = 20
-_FOREST_TREES = 96
-_FOREST_ROWS = 4000
+_FOREST = Effort(trees=96, rows=4000, features=10, leaf=10)
 
 
 def train_members(
@@ -45,7 +44,8 @@ def train_members(
     n_parts = _PARTS if data.n_labels < _MANY_LABELS else _PARTS_OF_MANY_LABELS
     boosted = cross_fit_boosting(examples, table, n_parts, seed, min_data_in_leaf=leaf, **_SMALL_TREES)
     report(0.6)
-    forest = cross_fit_forest(examples, table, np.arange(features.size), _FOREST_TREES, _FOREST_ROWS, seed)
+    effort = _FOREST._replace(leaf=min(leaf, _FOREST.leaf))
+    forest = cross_fit_forest(examples, table, np.arange(features.size), effort, seed)
     return features, [Candidate(boosted, (0.6,)), Candidate(forest, (0.4,))]
 
 
