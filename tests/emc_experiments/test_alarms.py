@@ -167,6 +167,8 @@ def test_two_words_are_one_target_whose_row_shows_that_it_is_never_said(tmp_path
     assert (value(scores["Recall"]["deviant"]), "Micro-F1" in printed) == (0, False)
     assert "No positive of 'deviant' was caught" in printed
     assert predict(model, path)["label"].tolist() == ["regular"] * 200
+    _, model = train(tmp_path, path, "--recall", "0.8")
+    assert tables_in(run("evaluate", model, path))[0]["Positives"].tolist() == ["29 of 200", ""]
 
 
 def test_every_failure_gets_its_own_alarm_from_a_file_a_table_of_events_and_a_pipe(machines, piped, tmp_path):

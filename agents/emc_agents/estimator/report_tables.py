@@ -1,5 +1,7 @@
 """A report's scores as sentences and tables of strings."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 
@@ -10,7 +12,7 @@ from emc_gym.intervals import Estimate
 from emc_gym.label_scores import TOO_EARLY, Quartiles
 from emc_gym.metrics import METRIC_TITLES
 
-Part = str | pd.DataFrame
+Part: TypeAlias = str | pd.DataFrame
 
 _MISSING = "–"
 _OVERALL = ("hamming_loss", "micro_f1", "macro_f1", "micro_auc", "macro_auc")

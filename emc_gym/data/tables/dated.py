@@ -20,14 +20,14 @@ class DatedEvents(NamedTuple):
     Attributes:
         labels: `[E, L]`, which ones are.
         ends: `[E]`, False where the event goes on in the next row.
-        count: Of the events. One that lasts for several rows counts once for each of its labels.
+        n_events: One that lasts for several rows counts once for each of its labels.
     """
 
     id_codes: np.ndarray
     times: np.ndarray
     labels: np.ndarray
     ends: np.ndarray
-    count: int
+    n_events: int
 
 
 def time_column(table: RawTable, schema: Schema) -> str | None:

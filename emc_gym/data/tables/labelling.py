@@ -10,6 +10,8 @@ from emc_gym.data.tables.marks import Marks, marks_at, marks_of_events, marks_of
 from emc_gym.data.tables.outcomes import Outcomes
 from emc_gym.data.tables.timeline import Timeline
 
+_EARLY = "before their id's first reading"
+
 
 class Labelled(NamedTuple):
     """`Y` and `onsets` have a row for each of the `segments`.
@@ -46,12 +48,12 @@ def _windows(timeline: Timeline, outcomes: Outcomes) -> Labelled:
         is_inside |= marks.steps <= timeline.steps[marks.rows] + 1
     np.fmax.at(Y, windows[is_inside], np.where(marks.labels[is_inside], 1, np.nan))
     outside = _counted(marks.labels[~is_inside].sum(), "in no window that has a reading")
-    return Labelled(segments, Y, left_out=(*early, *outside))
+    return Labelled(segments, Y, left_out=(*_counted(early.sum(), _EARLY), *outside))
 
 
 def _with_onsets(timeline: Timeline, outcomes: Outcomes) -> Labelled:
     marks, early = _dated_marks(timeline, outcomes)
-    n_events = 0 if outcomes.events is None else outcomes.events.count
+    n_events = 0 if outcomes.events is None else outcomes.events.n_events
     is_clear = None
     if outcomes.by_row is not None:
         marks = together([marks, marks_of_rows(timeline, outcomes.by_row)])
@@ -68,16 +70,12 @@ def _with_onsets(timeline: Timeline, outcomes: Outcomes) -> Labelled:
         onsets = _first_steps(marks, segments)
 
     Y = _stated(timeline, outcomes, segments)
-    if outcomes.events is not None and early:
-        events = outcomes.events
-        is_early = timeline.places(events.id_codes, events.times)[0] < 0
-        n_events -= events.labels[is_early].sum() if outcomes.by_row is None else 0
-        if not restarts:  # Such a series is no example of one that stays clear.
-            early_events, labels = np.nonzero(events.labels & is_early[:, None])
-            Y[events.id_codes[early_events], labels] = np.nan
+    if not restarts:  # A series whose event came before it is no example of one that stays clear.
+        Y[early > 0] = np.nan
     Y[~np.isnan(onsets)] = 1
-    merged = _counted(n_events - np.count_nonzero(Y == 1), "no clear step lies between them and an earlier one")
-    return Labelled(segments, Y, onsets, restarts, (*early, *merged))
+    n_merged = n_events - int(early.sum()) - int(np.sum(Y == 1))
+    merged = _counted(n_merged, "no clear step lies between them and an earlier one")
+    return Labelled(segments, Y, onsets, restarts, (*_counted(early.sum(), _EARLY), *merged))
 
 
 def _stated(timeline: Timeline, outcomes: Outcomes, segments: Segments) -> np.ndarray:
@@ -92,16 +90,19 @@ def _stated(timeline: Timeline, outcomes: Outcomes, segments: Segments) -> np.nd
     return Y
 
 
-def _dated_marks(timeline: Timeline, outcomes: Outcomes) -> tuple[Marks, tuple[str, ...]]:
-    """Those that the rows' own labels do not give, and what is left out."""
-    if outcomes.events is not None:
-        marks, is_early = marks_of_events(timeline, outcomes.events)
-        return marks, _counted(outcomes.events.labels[is_early].sum(), "before their id's first reading")
+def _dated_marks(timeline: Timeline, outcomes: Outcomes) -> tuple[Marks, np.ndarray]:
+    """Those that the rows' own labels do not give; and `[ids, L]`, how many came before the first reading."""
+    early = np.zeros((len(timeline.rows.ids), len(outcomes.names)), int)
+    events = outcomes.events
+    if events is not None:
+        marks, is_early = marks_of_events(timeline, events)
+        np.add.at(early, events.id_codes[is_early], events.labels[is_early])
+        return marks, early
     assert outcomes.by_id is not None
     labels = outcomes.by_id == 1
     last_rows = np.append(timeline.first_rows[1:], len(timeline.rows)) - 1
     chosen = labels.any(axis=1) & (timeline.steps_begun > 0) & (timeline.schema.onset == LAST_ROW)
-    return marks_at(timeline, last_rows[chosen], labels[chosen]), ()
+    return marks_at(timeline, last_rows[chosen], labels[chosen]), early
 
 
 def _first_steps(marks: Marks, segments: Segments) -> np.ndarray:
@@ -121,8 +122,8 @@ def _count_runs(Y: np.ndarray, id_codes: np.ndarray) -> int:
         known = ~np.isnan(values)
         says_yes = values[known] == 1
         goes_on = says_yes[1:] & says_yes[:-1] & (np.diff(id_codes[known]) == 0)
-        count += np.count_nonzero(says_yes) - np.count_nonzero(goes_on)
-    return int(count)
+        count += int(says_yes.sum() - goes_on.sum())
+    return count
 
 
 def _counted(n_events: int, reason: str) -> tuple[str, ...]:

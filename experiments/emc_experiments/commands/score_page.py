@@ -70,8 +70,8 @@ def _recall_figure(report: Report) -> str:
                 axes.text(0.5, 0.5, "Needs positives\nand negatives", ha="center", backgroundcolor="white")
                 continue
             axes.plot(*curve)
-            bars = {"xerr": _bars([unwanted]), "yerr": _bars([scores.recall])}
-            axes.errorbar(unwanted.value, scores.recall.value, fmt="o", color=_OURS, elinewidth=1, **bars)
+            recall = scores.recall
+            axes.errorbar(unwanted.value, recall.value, _bars([recall]), _bars([unwanted]), fmt="o", color=_OURS)
     decided = "at the steps at which it decided" if report.lead is None else "at any step up to the onset"
     caption = (
         f"What a higher or lower level for a yes would catch, {decided}. "

@@ -26,6 +26,9 @@ def train(
     yield describe(data)
     if not (data.Y == 0).any() and np.isnan(data.Y).any():
         raise ValueError("Every label is yes or blank, so there is nothing to learn. Does blank mean no? --blank-is-no")
+    if data.exclusive and data.n_labels == 2 and settings.keys() & {"recall", "false_alarm_rate"}:
+        data = data.subset(labels=np.nansum(data.Y, axis=0).argmin())
+        yield f"The goal is for the rarer class, {data.label_names[0]!r}, which becomes the one label."
     fitted, held_out = _split(data, seed)
 
     # These load torch, which a faulty file need not wait for.
@@ -68,8 +71,8 @@ def _count_one_sided(data: Dataset, parts: tuple[Dataset, Dataset]) -> int:
     count = 0
     for answer in (0, 1):
         occurs = [np.any(answer == part.Y, axis=0) for part in parts]
-        count += np.count_nonzero((np.count_nonzero(answer == data.Y, axis=0) > 1) & ~np.all(occurs, axis=0))
-    return int(count)
+        count += int(np.sum((np.sum(answer == data.Y, axis=0) > 1) & ~np.all(occurs, axis=0)))
+    return count
 
 
 def _divide(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
