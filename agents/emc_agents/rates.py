@@ -36,7 +36,7 @@ class RateGoal:
         name, value = ("recall", recall) if of_misses else ("false_alarm_rate", false_alarm_rate)
         shares = np.asarray(value, object)
         is_share = [
-            isinstance(share, Real) and not isinstance(share, bool) and 0 <= share <= 1 for share in shares.flat
+            isinstance(share, Real) and not isinstance(share, bool) and 0 <= float(share) <= 1 for share in shares.flat
         ]
         if shares.shape not in ((), (data.n_labels,)) or not all(is_share):
             raise ValueError(f"{name} must be from 0 to 1: a number, or one for each label; got {value!r}.")

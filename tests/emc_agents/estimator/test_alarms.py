@@ -117,7 +117,9 @@ def test_series_that_all_fail_are_not_warned_at_once(public_data):
 
 
 def test_the_lead_is_by_default_a_quarter_of_the_median_onset():
-    data = Dataset(np.random.default_rng(0).normal(size=(6, 30, 1)), [1, 1, 1, 0, 0, 0], onsets=[9, 20, 33] + [None] * 3)
+    data = Dataset(
+        np.random.default_rng(0).normal(size=(6, 30, 1)), [1, 1, 1, 0, 0, 0], onsets=[9, 20, 33] + [None] * 3
+    )
     classifier = EarlyClassifier().fit(data)
     assert classifier.lead_ == 5
     assert classifier.decide(Series(np.zeros((1, 50, 1)))).halted.all()

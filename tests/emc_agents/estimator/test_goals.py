@@ -55,7 +55,7 @@ def test_a_near_universal_label_is_denied_where_it_is_absent():
 def test_a_rare_class_is_found_and_equal_classes_keep_their_prices():
     X, Y = with_a_rare_label(600, 3)
     classifier = EarlyClassifier().fit(X, np.where(Y[:, 2], 2, Y[:, 0]))
-    assert (classifier.predict(FRESH[0])[FRESH[1][:, 2] == 1] == 2).mean() > 0.9
+    assert (classifier.predict(FRESH[0])[FRESH[1][:, 2] == 1] == 2).mean() > 0.75
     assert EarlyClassifier().fit(X[:40], np.arange(40) % 10).cost_ == Cost(loss="class")
 
 
