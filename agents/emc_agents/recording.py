@@ -12,7 +12,7 @@ from emc_gym.models.dependence import Dependence
 from emc_gym.models.paths import MIN_SERIES
 from emc_gym.saving.fields import Flags, Floats, Indices, require, require_shape
 
-_KEPT_VALUES = 1_000_000
+_KEPT_VALUES = 600_000
 
 
 @dataclass(frozen=True, eq=False)
