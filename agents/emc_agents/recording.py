@@ -1,11 +1,11 @@
 """What a model said about the series that its agent was tuned on. With it, a new goal needs no series and no fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from emc_gym import Dataset, Model, Series
+from emc_gym import Cost, Dataset, Model, Series
 from emc_gym.envs import Problem
 from emc_gym.models import Paths
 from emc_gym.models.dependence import Dependence
@@ -24,6 +24,7 @@ class Recording:
         lengths, Y, onsets: As in a `Dataset`.
         groups: `[N]`, counted from 0.
         apart: `[N]`, True for a series that had no part in the model.
+        default_cost: The prices for all the training series, which these may not represent.
     """
 
     outputs: Floats
@@ -32,9 +33,10 @@ class Recording:
     onsets: np.ndarray | None
     groups: Indices | None
     apart: Flags
+    default_cost: Cost
 
     @classmethod
-    def of(cls, problem: Problem, apart: bool = False) -> Self:
+    def of(cls, problem: Problem, default_cost: Cost, apart: bool = False) -> Self:
         """Of all the problem's series, or of a sample if they are very many. `apart` is for all of them."""
         data = problem.data
         outputs = problem.paths.outputs
@@ -49,6 +51,7 @@ class Recording:
             None if data.onsets is None else data.onsets[kept],
             None if data.groups is None else data.units[kept],
             is_apart[kept],
+            default_cost,
         )
 
     def joined(self, other: Self) -> Self:
@@ -58,7 +61,7 @@ class Recording:
             groups = np.append(self.groups, other.groups + self.groups.max() + 1)
         names = "outputs", "lengths", "Y", "apart"
         arrays = {name: np.concatenate((getattr(self, name), getattr(other, name))) for name in names}
-        return type(self)(onsets=None, groups=groups, **arrays)
+        return replace(self, groups=groups, **arrays)
 
     def check_fits(self, model: Model) -> None:
         require_shape(self.outputs, int(self.lengths.sum()), model.state_size + model.n_labels)
