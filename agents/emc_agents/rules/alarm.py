@@ -73,7 +73,8 @@ class AlarmLevel(Policy):
         costs = np.array([np.nansum(problem.costs(first_above(level)), axis=0) for level in sigmoid(tried)])
         padded = np.pad(costs, ((_SMOOTHING, _SMOOTHING), (0, 0)), "edge")
         smooth = np.lib.stride_tricks.sliding_window_view(padded, 2 * _SMOOTHING + 1, axis=0).mean(-1)
-        self.cheapest = np.array([np.median(tried[np.isclose(cost, cost.min())]) for cost in smooth.T])
+        lowest = (tried[np.isclose(cost, cost.min())] for cost in smooth.T)
+        self.cheapest = np.array([levels[len(levels) // 2] for levels in lowest])
         self.turn(0.0)
 
 

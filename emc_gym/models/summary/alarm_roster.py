@@ -42,8 +42,9 @@ def train_members(
     n_positive = np.count_nonzero((examples.data.Y == 1).any(1))
     leaf = int(np.clip(n_positive // _LEAVES_OF_POSITIVES, *_ROWS_IN_A_LEAF))
     n_parts = _PARTS if data.n_labels < _MANY_LABELS else _PARTS_OF_MANY_LABELS
-    boosted = cross_fit_boosting(examples, table, n_parts, seed, min_data_in_leaf=leaf, **_SMALL_TREES)
-    report(0.6)
+    boosted = cross_fit_boosting(
+        examples, table, n_parts, seed, lambda done: report(0.1 + 0.5 * done), min_data_in_leaf=leaf, **_SMALL_TREES
+    )
     effort = _FOREST._replace(leaf=min(leaf, _FOREST.leaf))
     forest = cross_fit_forest(examples, table, np.arange(features.size), effort, seed)
     return features, [Candidate(boosted, (0.6,)), Candidate(forest, (0.4,))]
