@@ -30,12 +30,6 @@ class DatedEvents(NamedTuple):
     n_events: int
 
 
-def time_column(table: RawTable, schema: Schema) -> str | None:
-    """That which dates the rows of a table of labels, if one does."""
-    column = table.find(schema.onset_column, schema.time)
-    return column if column and has_time(table, column).any() else None
-
-
 def has_time(table: RawTable, column: str) -> np.ndarray:
     texts, codes = table.categories(column)
     return np.array([key(text) not in NOT_MEASURED for text in texts])[codes]

@@ -13,13 +13,13 @@ from emc_gym.data.schema import FIRST, IN_TIME, LAST_ROW, NO_ONSET, ZERO, Schema
 from emc_gym.data.series import Series
 from emc_gym.data.tables import outcomes
 from emc_gym.data.tables.cutting import cut_series
-from emc_gym.data.tables.dated import has_time, time_column
 from emc_gym.data.tables.joining import groups_by_id, join
 from emc_gym.data.tables.kinds import Kind
+from emc_gym.data.tables.label_columns import dating_column, find_labels, other_dating_column
 from emc_gym.data.tables.labelling import label_series
-from emc_gym.data.tables.labels import Labels, distinct_names, one_each, read_known_labels, read_labels
+from emc_gym.data.tables.labels import distinct_names, one_each
 from emc_gym.data.tables.ordering import read_rows
-from emc_gym.data.tables.parsing import Parser, event_columns, layout_of, read_ids
+from emc_gym.data.tables.parsing import Parser, event_columns, layout_of, read_ids, unsorted_ids
 from emc_gym.data.tables.roles import Roles, matching
 from emc_gym.data.tables.rows import ParsedRows
 from emc_gym.data.tables.sources import open_table
@@ -28,7 +28,6 @@ from emc_gym.data.tables.table import RawTable
 from emc_gym.data.tables.timeline import Timeline
 from emc_gym.data.tables.times import TimeKind, step_length
 
-_EVENT = "event"  # The label of events that have no name.
 _STRETCHES = 10
 
 
@@ -62,7 +61,7 @@ def read_dataset(
     Args:
         settled: The schema is that of a training table, whose variables and labels these series are to have.
     """
-    contents = _open_tables(source, schema, settled, **columns)
+    contents = _open_tables(source, schema, settled, has_lead=lead is not None, **columns)
     schema = contents.schema
     timeline = Timeline(contents.rows, schema)
     labelled = label_series(timeline, contents.outcomes)
@@ -180,6 +179,7 @@ def _read_tables(
     static_table: RawTable | None,
     schema: Schema,
     settled: bool,
+    has_lead: bool,
     label_columns: Sequence[str] = (),
     group: str | None = None,
     ignore: Sequence[str] = (),
@@ -193,9 +193,15 @@ def _read_tables(
     events = distinct_names(table.categories(schema.variable).texts) if schema.variable and not settled else []
     names = [*events, *table.names, *(name for each in joined for name in each.names)]
     ids = [schema.joined_by, group or schema.joined_by]
-    roles = Roles(schema, ids, matching(ignore, names, "ignore"), matching(categorical, names, "categorical"))
-    dated_by = _dating_column(label_table, schema, labels_apart, settled)
-    columns, found = _find_labels(label_table, schema, roles, label_columns, labels_apart, dated_by)
+    ignored = matching(ignore, names, "ignore")
+    dated_by = dating_column(label_table, schema, labels_apart, settled)
+    if labels_apart and not (dated_by or schema.onset or settled):
+        recordings = unsorted_ids(table, schema.id).texts
+        needed = has_lead or schema.window is not None
+        dated_by = other_dating_column(label_table, schema, label_columns, ignored, recordings, needed)
+        schema = replace(schema, onset=dated_by)
+    roles = Roles(schema, ids, ignored, matching(categorical, names, "categorical"))
+    columns, found = find_labels(label_table, schema, roles, label_columns, labels_apart, dated_by)
     if not settled:
         schema = _with_variables(schema, roles, found.names, table, label_table, static_table)
     parser = Parser(schema, decimal, dates, joined) if settled else Parser(schema, schema.decimal, schema.dates, joined)
@@ -229,35 +235,6 @@ def _read_tables(
         label_names=tuple(told.names),
     )
     return _Contents(schema, rows, told, groups)
-
-
-def _dating_column(table: RawTable, schema: Schema, labels_apart: bool, settled: bool) -> str | None:
-    """That of the labels' table, or of the readings, which says when the events happened."""
-    if schema.onset in (LAST_ROW, NO_ONSET) or (settled and not schema.onset and not schema.window):
-        return None
-    if schema.onset_column and not settled:
-        table.require([schema.onset_column], " It was given as ", Option("onset"), ".")
-    if labels_apart:
-        # Even a column without a time dates the events, if the user says so: there are none.
-        return table.find(schema.onset_column) or time_column(table, schema)
-    column = table.find(schema.onset_column)
-    return None if column == table.find(schema.time) else column
-
-
-def _find_labels(
-    table: RawTable, schema: Schema, roles: Roles, chosen: Sequence[str], own_table: bool, dated_by: str | None
-) -> tuple[list[str], Labels]:
-    """The columns of labels and what they hold. Where an event's time is known, it needs no column of its own."""
-    known = list(schema.label_columns)
-    if known and not chosen and all(map(table.find, known)):
-        return known, read_known_labels(table, known, schema)
-    columns = roles.labels(table, chosen, own_table, optional=bool(dated_by) or schema.onset == LAST_ROW)
-    if len(known) == len(columns) == 1 and chosen:
-        return columns, read_known_labels(table, columns, schema)
-    if columns:
-        return columns, read_labels(table, columns)
-    happened = has_time(table, dated_by) if dated_by else np.ones(len(table), bool)
-    return [], Labels([_EVENT], happened[:, None].astype(np.float32), [None])
 
 
 def _lacks_id(table: RawTable, name: str) -> OptionError:

@@ -177,6 +177,17 @@ def test_a_dated_event_labels_only_the_window_that_holds_it(name, expected):
     assert [(data.ids[i], label) for i, label in np.argwhere(data.Y != 0)] == expected
 
 
+def test_a_time_of_another_name_dates_the_events_where_the_task_needs_it():
+    def read(name, **options):
+        events = pd.read_csv(CASES / name).rename(columns={"datetime": "when"})
+        return load(CASES / "telemetry.csv", labels=events, **TELEMETRY, **options)
+
+    assert summary(read("failures.csv"))["1"] == (21, 4, 19)
+    assert read("failures_one_each.csv", window=7).Y.sum() == 4
+    assert summary(read("failures_one_each.csv", lead=3))["1"] == (21, 20)
+    assert read("failures_one_each.csv").onsets is None
+
+
 def test_a_table_of_states_or_of_bare_times_gives_the_same_onsets():
     table = recordings("0000111", "00000", "0001")
     readings = table.drop(columns="label")
