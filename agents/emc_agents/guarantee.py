@@ -56,7 +56,7 @@ class Guarantee(Goal):
     confidence: float
     at_end: Decisions
     unit: np.ndarray
-    gives_up: Callable[[], bool]
+    gives_up: Callable[[], bool] | None = None
 
     points = 401
     rounds = 1
@@ -69,8 +69,8 @@ class Guarantee(Goal):
         return np.bincount(self.unit[counted], share) / np.bincount(self.unit[counted])
 
     def judge(self, decisions: Decisions, Y: np.ndarray) -> Verdict:
-        losses = self.losses(decisions, Y)
-        if is_certified(losses, self.max_accuracy_loss, self.confidence, Y.shape[1]) and not self.gives_up():
+        passes = is_certified(self.losses(decisions, Y), self.max_accuracy_loss, self.confidence, Y.shape[1])
+        if passes and not (self.gives_up and self.gives_up()):
             return Verdict(decisions.earliness)
         return Verdict(np.inf, too_early=True)
 
@@ -101,10 +101,10 @@ def certify(
     return agent, Certificate(max_accuracy_loss, confidence, len(losses), float(losses.mean()), decisions.earliness)
 
 
-def _guard(agent: Agent, whole: Agent, problem: Problem | None) -> Callable[[], bool]:
+def _guard(agent: Agent, whole: Agent, problem: Problem | None) -> Callable[[], bool] | None:
     miss, false_alarm = agent.cost.error_prices(agent.model_.n_labels)
     if problem is None or (miss == false_alarm).all():
-        return lambda: False
+        return None
     Y = problem.data.Y
     at_stake = (play(whole, problem).labels == Y) & np.where(Y == 1, miss > false_alarm, miss < false_alarm)
     decisions = agent.player(problem)

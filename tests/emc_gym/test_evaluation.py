@@ -60,7 +60,7 @@ def test_scores_follow_from_the_decisions(live, lively, ragged):
     np.testing.assert_array_equal(decisions.labels, decisions.proba > 0.25)
     errors = 3 * (decisions.labels < ragged.Y) + (decisions.labels > ragged.Y)
     assert result.cost == pytest.approx((errors + 0.5 * decisions.steps / 7)[known].mean())
-    assert result.earliness == pytest.approx(decisions.steps.mean() / 7)
+    assert result.earliness == pytest.approx(decisions.steps.mean() / ragged.lengths.mean())
     assert len(np.unique(decisions.steps)) > 4
 
 

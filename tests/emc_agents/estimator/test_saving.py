@@ -155,7 +155,7 @@ def test_a_loaded_rule_turns_as_the_fitted_one(name, ragged, tmp_path):
         loaded.agent_.turn(dial)
         np.testing.assert_array_equal(loaded.decide(ragged).steps, clf.decide(ragged).steps)
         earliness.append(loaded.decide(ragged).earliness)
-    assert earliness[0] == pytest.approx(ragged.lengths.mean() / 7)
+    assert earliness[0] == 1
     assert earliness[0] >= earliness[1] >= earliness[2] < earliness[0]
 
 
