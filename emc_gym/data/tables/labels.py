@@ -170,7 +170,7 @@ def _read_class_numbers(table: RawTable, column: str) -> Labels | None:
     numbers = np.array([np.nan if text.casefold() in BLANK else float(text.replace(",", ".")) for text in texts])
     classes = np.unique(numbers[~np.isnan(numbers)]).astype(int)
     others = np.count_nonzero(((numbers < 0) | (numbers > 1))[codes])
-    if not others or len(classes) > _MOST_NAMES or (others == 1 and np.isin([0, 1], classes).all()):
+    if not others or not 2 <= len(classes) <= _MOST_NAMES or (others == 1 and np.isin([0, 1], classes).all()):
         return None
     return Labels(
         [str(number) for number in classes], one_hot(numbers, classes)[codes], [column] * len(classes), classes
