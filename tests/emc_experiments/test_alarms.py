@@ -121,8 +121,15 @@ def test_a_rare_label_with_late_evidence_is_caught(tmp_path, tables_in):
         assert value(tables_in(run("evaluate", each, tmp_path / "new.npz"))[0]["Recall"][0]) > least
 
 
-def test_a_budget_is_a_share_of_the_readings_however_long_a_few_series_are(tmp_path, piped):
+@pytest.mark.parametrize("one_very_long", [False, True])
+def test_a_budget_is_a_share_of_the_readings_however_long_a_few_series_are(tmp_path, piped, one_very_long):
     stays = CASES / "long_stays.csv"
+    if one_very_long:
+        rng = np.random.default_rng(0)
+        truth = np.arange(300) % 2
+        short = as_table(truth[:, None] + rng.normal(size=(300, 12)), label=truth)
+        long = as_table(rng.normal(size=(1, 1200)), label=[0]).assign(id=300)
+        stays = written(tmp_path / "stays.csv", pd.concat([short, long]))
     _, model = train(tmp_path, stays, "--budget", "0.2")
     decisions = predict(model, stays)
     assert 0.12 < decisions["step"].sum() / len(pd.read_csv(stays)) < 0.3

@@ -76,7 +76,7 @@ def test_the_evidence_task_shows_the_optimum_and_budgets_show_what_was_reached(t
     [
         (["--agents", "fixed,best"], "Unknown agent 'best'"),
         (["--agents", "fixed,optimal"], "only for the evidence task"),
-        (["--budget", "0.01"], "1/7"),
+        (["--budget", "0.01"], "1/4.25"),
         (["--miss", "1,2"], "2 prices but there are 3 labels"),
         (["--delay", "nan"], "delay must be"),
         (["--model", "rnn"], "one of: lstm, bayes"),

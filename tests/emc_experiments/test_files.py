@@ -100,7 +100,9 @@ def test_train_says_what_it_understood_and_scores_series_that_it_never_saw(train
     expected = EarlyClassifier("threshold", model="forest", budget=0.5).fit(fitted).decide(held_out)
     assert f"| {expected.earliness:.3f}     | {hamming_loss(held_out.Y, expected.labels):.3f} " in report
     steps = range(1, 7)
-    gaps = [abs(np.minimum(held_out.lengths, step).sum() / held_out.lengths.sum() - expected.earliness) for step in steps]
+    gaps = [
+        abs(np.minimum(held_out.lengths, step).sum() / held_out.lengths.sum() - expected.earliness) for step in steps
+    ]
     assert f"| Fixed step {steps[np.argmin(gaps)]} " in report
 
 

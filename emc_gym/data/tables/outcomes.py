@@ -52,7 +52,7 @@ def from_readings(table: RawTable, labels: Labels, parser: Parser, rows: ParsedR
             if onset or shows_onsets(events._replace(values=events.values[order]), id_codes[order], schema.blank_is_no):
                 labels = events
                 onset = CHANGE
-    if not schema.window and onset != CHANGE:
+    if onset == LAST_ROW or (not schema.window and onset != CHANGE):
         if onset in (LAST_ROW, NO_ONSET):  # A series has a label if any of its rows has.
             labels = labels._replace(columns=[None] * len(labels.names))
         return Outcomes(labels.names, labels.classes, onset, by_id=labels_by_id(table, labels, id_codes, rows.ids))

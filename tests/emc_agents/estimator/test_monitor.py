@@ -246,7 +246,7 @@ def test_an_id_without_static_values_is_named_and_still_decided(patient, caplog)
 @pytest.mark.parametrize("options", [{}, {"silence": "5h"}])
 def test_memory_is_flat_over_ever_new_ids(monkeypatch, options):
     monkeypatch.setattr(tracks, "MOST_DECIDED", 500)
-    monitor = fit(agent="fixed", budget=1.0 if options else 0.17).monitor(report=lambda message: None, **options)
+    monitor = fit(agent="fixed", budget=1.0 if options else 0.25).monitor(report=lambda message: None, **options)
     blocks, n_decisions = [], 0
     for hour in range(40):
         rows = pd.DataFrame(row([f"{hour}-{i}" for i in range(200)], hour))

@@ -216,6 +216,11 @@ def test_every_event_is_kept_or_counted():
     assert "1 events (in no window that has a reading)" in windows.schema.left_out
 
 
+def test_of_a_recording_that_ends_in_its_event_only_the_last_window_has_it():
+    data = load(recordings("00000", "0000").drop(columns="label"), onset="last-row", window=2)
+    assert (data.label_names, data.Y[:, 0].tolist()) == (("event",), [0, 0, 1, 0, 1])
+
+
 def test_a_repeated_row_keeps_its_label():
     table = recordings("0000", "0000")
     data = load(pd.concat([table, table.iloc[[3]].assign(label="1")]), window=2)
