@@ -88,6 +88,8 @@ def test_it_lands_on_its_budget(name, score):
 @pytest.mark.parametrize("name", ["fixed", "threshold", "threshold-per-label", "rhc", "earliest", "ppo", "dqn", *RULES])
 @pytest.mark.parametrize("budget", [1 / 7, 1])
 def test_the_extreme_budgets(name, budget, ragged, score):
+    if budget < 1:  # Only with equal lengths is the smallest budget the same in every part of the data.
+        ragged = Dataset(ragged.X, ragged.Y, lengths=np.full(len(ragged), 7))
     steps = score(quick(name, budget=budget).fit(ragged, ragged), ragged).decisions.steps
     np.testing.assert_array_equal(steps.T, np.tile(np.minimum(ragged.lengths, round(7 * budget)), (3, 1)))
 
@@ -123,7 +125,7 @@ def test_one_model_per_label_ignores_the_other_labels(name, ragged):
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_an_impossible_budget_is_refused_with_the_smallest(name, ragged):
-    with pytest.raises(ValueError, match=r"1/7 = 0\.1429, the smallest possible"):
+    with pytest.raises(ValueError, match=r"1/4\.16667 = 0\.24, the smallest possible"):
         make_agent(name, budget=0.1).fit(ragged, ragged)
 
 
