@@ -18,13 +18,13 @@ def whole_number(value: Any, name: str, minimum: int = 1) -> int:
     return int(value)
 
 
-def horizon_for(horizon: Any, lengths: np.ndarray) -> int:
+def horizon_for(horizon: Any, lengths: np.ndarray, name: str = "horizon") -> int:
     """A caller's horizon for series of these lengths. Envs and rules keep numbers for every step, reached or not."""
-    steps = whole_number(horizon, "horizon")
+    steps = whole_number(horizon, name)
     if steps > max(_FREE_HORIZON, _HORIZON_RATIO * lengths.max()):
         raise ValueError(
-            f"horizon is {steps:,}, but the longest series has {lengths.max():,} steps. "
-            f"A horizon above {_FREE_HORIZON:,} may be at most {_HORIZON_RATIO} times that."
+            f"{name} is {steps:,}, but the longest series has {lengths.max():,} steps. "
+            f"A {name} above {_FREE_HORIZON:,} may be at most {_HORIZON_RATIO} times that."
         )
     return steps
 
@@ -77,6 +77,27 @@ def label_matrix(Y: Any, n_series: int) -> np.ndarray:
         i, label = np.argwhere(invalid)[0]
         raise ValueError(f"Y[{i}, {label}] is {labels[i, label]:g}; a label is 0, 1, or NaN for unknown.")
     return labels.astype(np.float32)
+
+
+def onset_matrix(onsets: Any, Y: np.ndarray) -> np.ndarray:
+    """`[N, L]`: a step for each positive label in `Y`, and NaN for the others."""
+    steps = numbers(onsets, "onsets").astype(np.float64)
+    if steps.ndim == 1:
+        steps = steps[:, None]
+    if steps.shape != Y.shape:
+        raise ValueError(f"onsets has shape {steps.shape}, but needs a value for each series and label: {Y.shape}.")
+    given = ~np.isnan(steps)
+    is_step = np.isfinite(steps) & (steps >= 1) & (steps == np.floor(steps))
+    faults = (
+        (given & (Y != 1), "that label is not 1. Give NaN where there is no event"),
+        (~given & (Y == 1), "that label is 1. Give the step of its event"),
+        (given & ~is_step, "an onset is a whole number of steps, counted from 1"),
+    )
+    for invalid, reason in faults:
+        if invalid.any():
+            i, label = np.argwhere(invalid)[0]
+            raise ValueError(f"onsets[{i}, {label}] is {steps[i, label]:g}, but {reason}.")
+    return steps
 
 
 def group_ids(groups: Any, n_series: int) -> np.ndarray:

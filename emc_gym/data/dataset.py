@@ -13,10 +13,13 @@ from emc_gym.data.classes import classes_of, is_flat, one_hot
 from emc_gym.data.copies import copy_units
 from emc_gym.data.frames import as_pandas, is_pandas, names_of
 from emc_gym.data.matching import key, listing, need_matching, positions
+from emc_gym.data.schema import IN_TIME
 from emc_gym.data.series import Series
-from emc_gym.data.splitting import partition, units
+from emc_gym.data.splitting import partition, partition_in_time, units
 
 _SPLIT_CUTS = 0.8, 0.9
+_LEAD_SHARE = 0.25
+_NO_ONSETS_OF_CLASSES = "Classes have no onsets. Give Y as a column of 0 and 1 for each kind of event."
 
 
 class Split(NamedTuple):
@@ -31,7 +34,12 @@ class Dataset(Series):
     Args:
         X, lengths, feature_names, ids: As in `Series`.
         Y: `[N, L]` of 0 and 1, or `[N]` of mutually exclusive classes. NaN means unknown.
-        horizon: The step at which every open label halts. By default, the longest training series.
+        onsets: `[N, L]`, the step (from 1) at which each positive label's event happens, which may lie past the
+            series' end, and NaN for the other labels. With them a label is an alarm, which must come by that step.
+        lead: With `onsets`, a model learns whether the event comes within this many steps. By default, a quarter
+            of the median onset.
+        horizon: The step at which every open label halts. By default, the longest training series. With `onsets`
+            every series is read to its end, and the horizon is only the unit of time.
         groups: `[N]`, such as the subject of each series. Every split keeps a group on one side.
         label_names: L names. By default the columns of `Y`, if it is a table.
         classes: L values, to say that the columns of a `Y [N, L]` are those classes.
@@ -47,6 +55,8 @@ class Dataset(Series):
         X: Any,
         Y: Any,
         *,
+        onsets: Any = None,
+        lead: int | None = None,
         lengths: Any = None,
         horizon: int | None = None,
         groups: Any = None,
@@ -65,6 +75,10 @@ class Dataset(Series):
             Y = one_hot(Y, np.asarray(classes))
         self.Y = checks.label_matrix(Y, len(self))
         self.classes = None if classes is None else _checked_classes(classes, self.Y)
+        if onsets is not None and self.exclusive:
+            raise ValueError(_NO_ONSETS_OF_CLASSES)
+        self.onsets = None if onsets is None else checks.onset_matrix(as_pandas(onsets), self.Y)
+        self._lead = None if lead is None else self._checked_lead(lead)
         if label_names is None:
             label_names = self.classes
         self.label_names = checks.column_names(label_names, self.n_labels, "label")
@@ -84,7 +98,23 @@ class Dataset(Series):
 
     @property
     def horizon(self) -> int:
-        return self._horizon or int(self.lengths.max())
+        if self._horizon and self.onsets is None:
+            return self._horizon
+        return max(self._horizon or 0, int(self.lengths.max()))
+
+    @cached_property
+    def lead(self) -> int | None:
+        """How many steps ahead an event is foreseen; None without onsets."""
+        if self.onsets is None:
+            return None
+        events = self.onsets[~np.isnan(self.onsets)]
+        usual = np.median(events if len(events) else self.lengths)
+        return self._lead or max(round(_LEAD_SHARE * usual), 1)
+
+    @property
+    def step_limit(self) -> int | None:
+        """The last step that is ever read: the horizon, or None with onsets."""
+        return self.horizon if self.onsets is None else None
 
     @property
     def exclusive(self) -> bool:
@@ -106,6 +136,8 @@ class Dataset(Series):
     def check_loss(self, cost: Cost) -> None:
         if cost.loss == "class" and not self.exclusive:
             raise ValueError('loss="class" needs mutually exclusive classes: give the labels as a 1-D y.')
+        if self.onsets is not None and cost.couples_labels:
+            raise ValueError("With onsets each label is an alarm of its own, so no loss or delay can be shared.")
 
     @cached_property
     def fingerprint(self) -> str:
@@ -113,6 +145,8 @@ class Dataset(Series):
         digest = hashlib.sha256(repr((self, self.task) + ("classes",) * self.exclusive).encode())
         for array in (self.lengths, self.readings[self.rows()], self.Y):
             digest.update(np.ascontiguousarray(array).data)
+        if self.onsets is not None:
+            digest.update(np.append(np.nan_to_num(self.onsets), self.lead or 0).tobytes())
         return digest.hexdigest()
 
     def subset(self, series: Any = slice(None), labels: Any = slice(None)) -> Self:
@@ -124,7 +158,8 @@ class Dataset(Series):
         names = tuple(self.label_names[label] for label in chosen)
         if names == self.label_names:
             return part
-        return part._replaced(Y=part.Y.take(chosen, axis=1), label_names=names, classes=None, task=None)
+        onsets = None if part.onsets is None else part.onsets.take(chosen, axis=1)
+        return part._replaced(Y=part.Y.take(chosen, axis=1), onsets=onsets, label_names=names, classes=None, task=None)
 
     def with_labels(self, names: Sequence[str]) -> Self:
         """With these labels in this order."""
@@ -136,6 +171,8 @@ class Dataset(Series):
 
     def with_classes(self, classes: Any) -> Self:
         """With these classes in this order. A series of any other class is of none of them."""
+        if self.onsets is not None:
+            raise ValueError("These series have onsets, so their labels cannot be read as classes.")
         names = checks.column_names(classes, len(classes), "label")
         own = self.label_names if self.classes is None else checks.column_names(self.classes, self.n_labels, "label")
         same = np.array([[key(ours) == key(theirs) for theirs in names] for ours in own])
@@ -148,39 +185,84 @@ class Dataset(Series):
         """With these groups `[N]`, or with none."""
         return self._replaced(groups=None if groups is None else checks.group_ids(groups, len(self)))
 
+    def with_onsets(self, onsets: Any) -> Self:
+        """With these onsets `[N, L]`, or with none."""
+        if onsets is not None and self.exclusive:
+            raise ValueError(_NO_ONSETS_OF_CLASSES)
+        return self._replaced(onsets=None if onsets is None else checks.onset_matrix(onsets, self.Y))
+
+    def with_lead(self, lead: int) -> Self:
+        return self._replaced(_lead=self._checked_lead(lead))
+
+    def before_onsets(self) -> Self:
+        """Each series as far as it can still warn of some label: up to its last onset, if all labels have one."""
+        assert self.onsets is not None
+        last = np.where(self.Y == 0, np.inf, np.nan_to_num(self.onsets, nan=1)).max(1)
+        return self._replaced(lengths=np.minimum(self.lengths, last).astype(np.int64))
+
+    def comes_soon(self, index: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """`[R, L]`, whether the event comes within `lead` after `steps [R]` of series `index [R]`. NaN once past."""
+        assert self.onsets is not None
+        ahead = self.onsets[index] - steps[:, None]
+        return np.where(np.isnan(self.Y[index]) | (ahead < 0), np.nan, ahead <= self.lead).astype(np.float32)
+
+    def prefixes(self, index: np.ndarray, steps: np.ndarray) -> Self:
+        """The series `index` cut after `steps`, with `comes_soon` as their labels: examples for any classifier."""
+        return self.subset(index)._replaced(lengths=steps, Y=self.comes_soon(index, steps), onsets=None)
+
     def with_horizon(self, horizon: int) -> Self:
         return self._replaced(_horizon=checks.whole_number(horizon, "horizon"))
 
     def joined(self, other: "Dataset") -> "Dataset":
-        """These series and then the `other` ones, for tuning: without names, and only as far as this horizon."""
+        """These series and then the `other` ones, for tuning: without names, and only as far as they are read."""
+        if (self.onsets is None) != (other.onsets is None):
+            raise ValueError("Some of these series have onsets and others have none. Give onsets for all of them.")
         parts = self, other
-        readings = np.concatenate([part.readings[part.rows(self.horizon)] for part in parts])
-        lengths = np.concatenate([part.last_steps(self.horizon) for part in parts])
+        readings = np.concatenate([part.readings[part.rows(self.step_limit)] for part in parts])
+        lengths = np.concatenate([part.last_steps(self.step_limit) for part in parts])
         groups = None
         if self.groups is not None:
             # A series without a group is a group of its own.
             theirs = [f"series {i}" for i in range(len(other))] if other.groups is None else other.groups
             groups = np.concatenate((self.groups.astype(str), np.asarray(theirs, str)))
         Y = np.concatenate((self.Y, other.Y))
+        onsets = None if self.onsets is None or other.onsets is None else np.concatenate((self.onsets, other.onsets))
+        series = Series.from_rows(readings, lengths)
         return Dataset(
-            Series.from_rows(readings, lengths), Y, horizon=self.horizon, groups=groups, classes=self.classes
+            series, Y, onsets=onsets, lead=self.lead, horizon=self.horizon, groups=groups, classes=self.classes
         )
 
-    def split(self, seed: int = 0, *, grouped: bool = True) -> Split:
+    def split(self, seed: int = 0, *, grouped: bool = True, in_time: bool | None = None) -> Split:
         """Shuffle and cut 80/10/10. All three parts get the training part's horizon, and none is empty.
 
         With `grouped=False` the groups are dropped first, so no later split keeps them whole either.
+        `in_time` is as in `divide`.
         """
         data = self if grouped else self.with_groups(None)
-        train, val, test = data.divide(_SPLIT_CUTS, seed, keep_horizon=False)
+        train, val, test = data.divide(_SPLIT_CUTS, seed, keep_horizon=False, in_time=in_time)
         return Split(*(part.with_horizon(train.horizon) for part in (train, val, test)))
 
-    def divide(self, cuts: Sequence[float], seed: int = 0, *, keep_horizon: bool = True) -> list[Self]:
-        """Shuffle the series or groups, and cut as near as they allow to the rising shares `cuts`."""
+    def divide(
+        self, cuts: Sequence[float], seed: int = 0, *, keep_horizon: bool = True, in_time: bool | None = None
+    ) -> list[Self]:
+        """Shuffle the series or groups, and cut as near as they allow to the rising shares `cuts`.
+
+        Args:
+            in_time: Cut in the order in which the series begin, whatever their groups. Series without times are
+                taken to be in that order. By default, true of a single recording, or if `load` was told so.
+        """
         data = self.with_horizon(self.horizon) if keep_horizon else self
+        if in_time or (in_time is None and self.schema is not None and self.schema.split == IN_TIME):
+            begins = self.starts if self.times is None else self.times[self.starts]
+            return [data.subset(series) for series in partition_in_time(begins, cuts)]
         return [
             data.subset(series) for series in partition(len(self), self._groups_to_split(len(cuts) + 1), cuts, seed)
         ]
+
+    def _checked_lead(self, lead: int) -> int:
+        if self.onsets is None:
+            raise ValueError("lead is how far ahead an event is foreseen, but these series have no onsets.")
+        return checks.horizon_for(lead, self.lengths, "lead")
 
     def _groups_to_split(self, n_parts: int) -> np.ndarray | None:
         if self.groups is not None:
@@ -189,7 +271,8 @@ class Dataset(Series):
 
     def _rows_of_each(self, chosen: np.ndarray) -> dict[str, Any]:
         groups = None if self.groups is None else self.groups[chosen]
-        return super()._rows_of_each(chosen) | {"Y": self.Y[chosen], "groups": groups}
+        onsets = None if self.onsets is None else self.onsets[chosen]
+        return super()._rows_of_each(chosen) | {"Y": self.Y[chosen], "onsets": onsets, "groups": groups}
 
 
 def _checked_classes(classes: Any, Y: np.ndarray) -> np.ndarray:

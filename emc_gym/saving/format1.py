@@ -32,9 +32,11 @@ def training(**changes: Any) -> Record:
 
 
 def _schema(**fields: Any) -> Record:
-    empty = dict.fromkeys(("columns", "sum", "static_columns", "categories", "counted"), ())
+    lists = ("columns", "sum", "static_columns", "categories", "counted", "label_columns", "label_names")
+    empty = dict.fromkeys(lists, ())
+    events = {"onset": None, "restarts": False, "blank_is_no": False, "split": None}
     gaps = {"longest_gap": None, "numeric_times": False}
-    return record("schema", encoding="utf-8", joined_by=fields["id"] or "id", **empty, **gaps, **fields)
+    return record("schema", encoding="utf-8", joined_by=fields["id"] or "id", **empty, **gaps, **events, **fields)
 
 
 def _task(**fields: Any) -> Record:
@@ -102,7 +104,7 @@ def _ensemble(*, own_memory: Any, forests: Any, networks: Any, base_rates: Any, 
     trees = latest.fields["trees"].fields
     trees["feature"] = networks[1].fields["columns"][trees["feature"]]
     pooled = record("pooled", member=latest, n_labels=len(base_rates))
-    return _summary_model("ensemble", members=[whole, pooled, *networks], **rest)
+    return _summary_model("ensemble", lead=None, members=[whole, pooled, *networks], **rest)
 
 
 def _prefix(**rest: Any) -> Record:

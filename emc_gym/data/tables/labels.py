@@ -9,6 +9,8 @@ import numpy as np
 from emc_gym.data.classes import one_hot
 from emc_gym.data.errors import Option
 from emc_gym.data.matching import key
+from emc_gym.data.schema import CHANGE, Schema
+from emc_gym.data.tables.cells import category_key
 from emc_gym.data.tables.numbers import BLANK, NO, YES
 from emc_gym.data.tables.table import RawTable
 
@@ -27,12 +29,14 @@ class Labels(NamedTuple):
 
     Attributes:
         classes: The value that each label stands for, if one column gives one of them in each row.
+        unknown: The names in the table that a model does not have.
     """
 
     names: list[str]
     values: np.ndarray
     columns: list[str | None]
     classes: np.ndarray | None = None
+    unknown: tuple[str, ...] = ()
 
 
 def read_labels(table: RawTable, columns: Sequence[str]) -> Labels:
@@ -41,12 +45,55 @@ def read_labels(table: RawTable, columns: Sequence[str]) -> Labels:
         return labels._replace(classes=np.array(labels.names) if one_each(labels.values) else None)
     if len(columns) == 1 and (numbered := _read_class_numbers(table, columns[0])):
         return numbered
-    parts = [_read_names(table, name) if holds_names(table, name) else _read_answers(table, name) for name in columns]
+    parts = [_read_beside_others(table, name) for name in columns]
     return Labels(
         names=[name for part in parts for name in part.names],
         values=np.hstack([part.values for part in parts]),
         columns=[column for part in parts for column in part.columns],
     )
+
+
+def read_known_labels(table: RawTable, columns: Sequence[str], schema: Schema) -> Labels:
+    """The labels of a settled schema, from these columns in place of its own. They need not all occur."""
+    names = list(schema.label_names)
+    positions = {category_key(name): position for position, name in enumerate(names)}
+    values = np.full((len(table), len(names)), np.nan, np.float32)
+    sources: list[str | None] = [None] * len(names)
+    unknown: list[str] = []
+    lists = []
+    for column, stem in zip(columns, map(_stem, schema.label_columns), strict=True):
+        of_a_word = [name for name in names if name.startswith(f"{stem}=") and name not in schema.label_columns]
+        if stem in names and not holds_names(table, column):
+            position = names.index(stem)
+            values[:, position] = _read_answers(table, column).values[:, 0]
+        elif of_a_word and len(columns) > 1:
+            position = names.index(of_a_word[0])
+            values[:, position] = _says_word(table, column, of_a_word[0].removeprefix(f"{stem}="))
+        else:
+            lists.append(column)
+            continue
+        sources[position] = column
+    listed = np.array([source is None for source in sources])
+    for column in lists:
+        texts, codes = table.categories(column)
+        found = np.full((len(texts), len(names)), np.nan, np.float32)
+        for code, text in enumerate(texts):
+            if text.casefold() not in BLANK:
+                said = [text] if category_key(text) in positions else _split(text)
+                found[code] = 0
+                found[code, [positions[each] for each in map(category_key, said) if each in positions]] = 1
+                unknown += [name for name in said if category_key(name) not in positions]
+        values[:, listed] = np.fmax(values[:, listed], found[:, listed][codes])
+    return Labels(names, values, sources, unknown=tuple(distinct_names(unknown)))
+
+
+def in_event(table: RawTable, schema: Schema) -> np.ndarray | None:
+    """For each new row: 1 if any label is true in it, NaN if that is unknown, and else 0. None if no column tells."""
+    if not schema.label_columns or not all(map(table.find, schema.label_columns)):
+        return None
+    says = np.fmax.reduce(read_known_labels(table, schema.label_columns, schema).values, axis=1)
+    # A log of events says nothing where there is none.
+    return says if schema.onset == CHANGE and not schema.blank_is_no else np.nan_to_num(says)
 
 
 def one_each(Y: np.ndarray) -> bool:
@@ -92,8 +139,27 @@ def _read_answers(table: RawTable, column: str) -> Labels:
         bad = np.array([answer is None for answer in answers])[codes]
         problem = "is not 0/1, yes/no or true/false. If this is no label, see "
         table.refuse(column, bad, problem, Option("label_columns"), ".")
-    name = LABEL_PREFIX.sub("", column, count=1)
-    return Labels([name], np.array(answers, np.float32)[codes, None], [column])
+    return Labels([_stem(column)], np.array(answers, np.float32)[codes, None], [column])
+
+
+def _says_word(table: RawTable, column: str, word: str) -> np.ndarray:
+    texts, codes = table.categories(column)
+    return np.array([np.nan if text.casefold() in BLANK else key(text) == key(word) for text in texts])[codes]
+
+
+def _read_beside_others(table: RawTable, column: str) -> Labels:
+    """A column of two words is one target, so it gives one label: `column=word`, of the rarer word."""
+    if not holds_names(table, column):
+        return _read_answers(table, column)
+    labels = _read_names(table, column)
+    if len(labels.names) != 2 or not one_each(labels.values):
+        return labels
+    rarer = int(np.nansum(labels.values, axis=0).argmin())
+    return Labels([f"{_stem(column)}={labels.names[rarer]}"], labels.values[:, [rarer]], [column])
+
+
+def _stem(column: str) -> str:
+    return LABEL_PREFIX.sub("", column, count=1)
 
 
 def _read_class_numbers(table: RawTable, column: str) -> Labels | None:
@@ -104,7 +170,7 @@ def _read_class_numbers(table: RawTable, column: str) -> Labels | None:
     numbers = np.array([np.nan if text.casefold() in BLANK else float(text.replace(",", ".")) for text in texts])
     classes = np.unique(numbers[~np.isnan(numbers)]).astype(int)
     others = np.count_nonzero(((numbers < 0) | (numbers > 1))[codes])
-    if not others or len(classes) > _MOST_NAMES or (others == 1 and np.isin([0, 1], classes).all()):
+    if not others or not 2 <= len(classes) <= _MOST_NAMES or (others == 1 and np.isin([0, 1], classes).all()):
         return None
     return Labels(
         [str(number) for number in classes], one_hot(numbers, classes)[codes], [column] * len(classes), classes

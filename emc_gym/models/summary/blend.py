@@ -11,6 +11,8 @@ from emc_gym.compiled import kernel
 from emc_gym.saving.fields import Floats, Positive, require_shape
 
 TIME_POWER = 0.5
+MIDDLE_TIME = 0.5 ** (1 / TIME_POWER)
+"""A blend that is fitted at this share of the horizon alone has the same weights at every step."""
 
 
 class Prior(NamedTuple):
@@ -65,7 +67,7 @@ def _blend(
     proba = np.empty((n_rows, n_labels), np.float32)
     logits = np.empty(n_labels)
     for r in range(n_rows):
-        time = (steps[r] / horizon) ** time_power - 0.5
+        time = min(steps[r] / horizon, 1.0) ** time_power - 0.5
         largest = -np.inf
         for label in range(n_labels):
             logit = 0.0

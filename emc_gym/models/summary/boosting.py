@@ -50,9 +50,20 @@ class BoostedMember(Member):
 
 
 def cross_fit_boosting(
-    examples: Examples, table: np.ndarray, n_parts: int, seed: int, progress: Progress
+    examples: Examples,
+    table: np.ndarray,
+    n_parts: int,
+    seed: int,
+    progress: Progress,
+    rounds: int | None = None,
+    **changes: Any,
 ) -> CrossFitted:
-    """The mean of `n_parts` models of the features `table [N, K, F]`. Each stops early on the folds that it lacks."""
+    """The mean of `n_parts` models of the features `table [N, K, F]`. Each stops early on the folds that it lacks.
+
+    Args:
+        rounds: If given, each grows that many trees and does not stop early.
+        changes: To LightGBM's settings.
+    """
     import lightgbm  # Only training needs it.
 
     Y = examples.data.Y
@@ -60,7 +71,7 @@ def cross_fit_boosting(
     n_parts = min(n_parts, examples.n_folds)
     part = examples.fold % n_parts
     # Rows of one series are nearly copies, so a leaf needs those of a few.
-    settings = _SETTINGS | {"min_data_in_leaf": _SERIES_IN_A_LEAF * per_series, "seed": seed}
+    settings = _SETTINGS | {"min_data_in_leaf": _SERIES_IN_A_LEAF * per_series, "seed": seed} | changes
     binning = settings | {"bin_construct_sample_cnt": _BINNING_ROWS}
     binned = lightgbm.Dataset(table.reshape(-1, table.shape[2]), params=binning).construct()
 
@@ -80,9 +91,9 @@ def cross_fit_boosting(
         booster = lightgbm.train(
             binning | {"seed": seed + held_out},
             rows_of(training, label, start),
-            _MAX_ROUNDS,
-            valid_sets=[rows_of(checking, label, start)],
-            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
+            rounds or _MAX_ROUNDS,
+            valid_sets=[] if rounds else [rows_of(checking, label, start)],
+            callbacks=[] if rounds else [lightgbm.early_stopping(_PATIENCE, verbose=False)],
             keep_training_booster=True,
         )
         return [_flattened(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]] or [_NO_TREE]
