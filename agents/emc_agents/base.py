@@ -173,7 +173,7 @@ class Agent(ABC):
             return LeastAlarmCost(self.cost, trust, problem.costs)
         if self.budget is None:
             return LeastCost(self.cost, trust)
-        return Budget(self.cost, trust, model.honest_earliness(self.budget, problem.data))
+        return Budget(self.cost, trust, self.budget)
 
     def tune(self, problem: Problem | None) -> None:
         """Turn the dial to the agent's goal."""
