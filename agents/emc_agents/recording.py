@@ -1,7 +1,7 @@
 """What a model said about the series that its agent was tuned on. With it, a new goal needs no series and no fit."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class Recording:
         if self.groups is not None and other.groups is not None:
             groups = np.append(self.groups, other.groups + self.groups.max() + 1)
         names = "outputs", "lengths", "Y", "apart"
-        arrays = {name: np.concatenate((getattr(self, name), getattr(other, name))) for name in names}
+        arrays: dict[str, Any] = {name: np.concatenate((getattr(self, name), getattr(other, name))) for name in names}
         return replace(self, groups=groups, **arrays)
 
     def check_fits(self, model: Model) -> None:
