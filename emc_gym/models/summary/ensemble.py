@@ -14,6 +14,7 @@ from emc_gym.data.checks import some_known_label
 from emc_gym.jobs import each
 from emc_gym.models.fingerprints import NOT_FOUND
 from emc_gym.models.paths import Paths, series_for
+from emc_gym.models.summary import peaks
 from emc_gym.models.summary.base import CALIBRATION_STEPS, SummaryModel
 from emc_gym.models.summary.blend import MIDDLE_TIME, Prior
 from emc_gym.models.summary.features import RunningFeatures
@@ -27,6 +28,7 @@ from emc_gym.saving.fields import TRANSIENT, Count
 if TYPE_CHECKING:
     from emc_gym.models.summary.roster import Candidate
 
+_PEAK_SERIES = 2000
 _CALIBRATION_PREFIXES = 150_000  # Times the labels.
 
 _PRIOR_SPREAD = 0.5
@@ -58,12 +60,14 @@ class _CrossFitting(NamedTuple):
         teams: For each fold, the members that never saw it.
         paths: Their probabilities for the series that the blend was fitted on.
         place: `[N]`, each series' place among those, or `NOT_FOUND`.
+        excess: With onsets, `[L]`, the log-odds by which the teams peak higher than the deployed members.
     """
 
     fold: np.ndarray
     teams: list[_Team]
     paths: Paths
     place: np.ndarray
+    excess: np.ndarray | None
 
 
 @dataclass(eq=False, repr=False)
@@ -118,9 +122,10 @@ class Ensemble(SummaryModel):
         self.members = list(compress((candidate.fitted.deployed for candidate in candidates), kept))
         place = np.full(len(train), NOT_FOUND)
         place[order[: len(sample.fold)]] = np.arange(len(sample.fold))
+        teams = [self._team_of(compress(members, kept)) for members in by_fold]
+        excess = None if self.lead is None else self._peak_excess(sample.first(_PEAK_SERIES), teams)
         # With paths for every series, the folds' members are of no more use.
-        teams = [self._team_of(compress(members, kept)) for members in by_fold] if (place == NOT_FOUND).any() else []
-        self.cross_fitting = _CrossFitting(fold, teams, paths, place)
+        self.cross_fitting = _CrossFitting(fold, teams if (place == NOT_FOUND).any() else [], paths, place, excess)
         return self
 
     def _train_members(
@@ -150,7 +155,7 @@ class Ensemble(SummaryModel):
         if self.cross_fitting is None:
             return super().honest_paths(series)
         self._check_variables(series)
-        fold, teams, known_paths, place = self.cross_fitting
+        fold, teams, known_paths, place, excess = self.cross_fitting
         training_row = self._training_rows(series)
         is_new = training_row == NOT_FOUND
         place = np.where(is_new, NOT_FOUND, place[training_row])
@@ -163,7 +168,17 @@ class Ensemble(SummaryModel):
         for team, chosen in [(self._team, is_new), *((team, held_out_of == k) for k, team in enumerate(teams))]:
             if chosen.any():
                 paths.proba[chosen[index]] = self._paths_by(team, series.subset(chosen))
+        if excess is not None:
+            paths.proba[~is_new[index]] = peaks.lowered(paths.proba[~is_new[index]], excess)
         return paths
+
+    def _peak_excess(self, examples: Examples, teams: list[_Team]) -> np.ndarray:
+        data = examples.data
+        by_a_fold = np.empty((data.lengths.sum(), self.n_labels), np.float32)
+        for k in np.unique(examples.fold):
+            chosen = examples.fold == k
+            by_a_fold[chosen.repeat(data.lengths)] = self._paths_by(teams[k - 1], data.subset(chosen))
+        return peaks.excess(by_a_fold, self._paths_by(self._team, data), data)
 
     def _training_rows(self, series: Series) -> np.ndarray:
         """Each series' place among those that were cross-fitted, or `NOT_FOUND`."""
