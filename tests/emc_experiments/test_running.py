@@ -90,7 +90,8 @@ def test_a_file_describes_the_product_of_its_lists(folder, ragged):
     assert len(rows) == 2 * 2 * (8 + 2)
     (row,) = (r for r in rows if (r["dataset"], r["settings"], r["seed"]) == ("data", {"step": 3}, 5))
     steps = np.minimum(ragged.split(5).test.lengths, 3)
-    assert (row["env_steps"], row["scores"]["earliness"]) == (steps.sum(), pytest.approx(steps.mean() / 7))
+    share_read = steps.sum() / ragged.split(5).test.lengths.sum()
+    assert (row["env_steps"], row["scores"]["earliness"]) == (steps.sum(), pytest.approx(share_read))
     assert (row["data_sha256"], row["versions"]["numpy"]) == (ragged.fingerprint, np.__version__)
     np.testing.assert_allclose(row["halting"]["label 0"], np.bincount(steps - 1, minlength=7) / 6, atol=1e-3)
 

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from emc_agents.base import Agent, OfflineAgent, check_same_shape
+from emc_agents.base import Agent, OfflineAgent
 from emc_agents.estimator import inputs, targets
 from emc_agents.estimator.drift import TrainingRanges
 from emc_agents.estimator.goals import RIVALS, Goals, Tuned
@@ -134,7 +134,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
             classes = train.classes
         elif from_table and is_pandas(y, "Series") and train.n_labels == 1:
             classes = np.array([0, 1])
-        val = None if validation is None else _validation_series(validation, train, classes)
+        val = None if validation is None else inputs.given_validation(validation, train, classes)
 
         agent = self._unfitted_agent()
         with jobs(self.n_jobs), progress_bar(self.progress, train) as progress:
@@ -165,7 +165,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
                 other.agent = replace(self.agent, budget=None)
         other.set_params(**goal)
         if validation is not None:
-            X, y, groups = _parts(validation)
+            X, y, groups = inputs.validation_parts(validation)
             validation = self._labelled(X, y, groups).with_horizon(self.horizon_)
         with jobs(self.n_jobs):
             tuned = other._goals().retune(self.agent_, self._recording, validation)
@@ -343,7 +343,7 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
     def _labelled(self, X: Any, y: Any = None, groups: Any = None) -> Dataset:
         """Further labelled series, with the classifier's labels and variables."""
         exclusive = self.cost_.loss == "class"
-        data = _like_training(as_pandas(X), as_pandas(y), groups, self.schema_, self._classes, exclusive)
+        data = inputs.like_training(as_pandas(X), as_pandas(y), groups, self.schema_, self._classes, exclusive)
         data = data if exclusive else data.with_labels(self.label_names_)
         if data.n_labels != len(self.label_names_):
             raise ValueError(f"Y has {data.n_labels} labels, but the classifier has {len(self.label_names_)}.")
@@ -410,28 +410,3 @@ class EarlyClassifier(ClassifierMixin, BaseEstimator):
         if self.random_state is None or isinstance(self.random_state, np.random.Generator):
             return int(np.random.default_rng(self.random_state).integers(_SEEDS))
         return whole_number(self.random_state, "random_state", 0)
-
-
-def _like_training(X: Any, y: Any, groups: Any, schema: Any, classes: np.ndarray | None, exclusive: bool) -> Dataset:
-    """Further labelled series, whose 1-D `y` need not hold every one of the training series' classes."""
-    if exclusive:
-        return inputs.labelled(X, y, groups, like=schema, classes=classes).with_classes(classes)
-    return inputs.labelled(X, targets.encoded(y, classes), groups, like=schema)
-
-
-def _parts(validation: Any) -> tuple[Any, Any, Any]:
-    """X, y and the groups."""
-    if isinstance(validation, Dataset):
-        return validation, None, None
-    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
-        raise ValueError("validation must be a Dataset, (X, y) or (X, y, groups).")
-    X, y, *groups = validation
-    return X, y, groups[0] if groups else None
-
-
-def _validation_series(validation: Any, train: Dataset, classes: np.ndarray | None) -> Dataset:
-    if not isinstance(validation, Dataset):
-        validation = _like_training(*_parts(validation), train.schema, classes, train.exclusive)
-    val = inputs.validation_series(validation, train)
-    check_same_shape(train, val)
-    return val

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from emc_agents.base import check_same_shape
+from emc_agents.estimator import targets
 from emc_gym import Dataset, Series, load
 from emc_gym.data import Schema, checks
 from emc_gym.data.classes import is_flat, one_hot
@@ -49,6 +51,31 @@ def with_variables(data: Dataset, schema: Schema | None, feature_names: tuple[st
         names = "horizon", "groups", "label_names", "onsets", "classes"
         data = Dataset(wider, data.Y, **{name: getattr(data, name) for name in names})
     return data.with_variables(feature_names)
+
+
+def like_training(X: Any, y: Any, groups: Any, schema: Any, classes: np.ndarray | None, exclusive: bool) -> Dataset:
+    """Further labelled series, whose 1-D `y` need not hold every one of the training series' classes."""
+    if exclusive:
+        return labelled(X, y, groups, like=schema, classes=classes).with_classes(classes)
+    return labelled(X, targets.encoded(y, classes), groups, like=schema)
+
+
+def validation_parts(validation: Any) -> tuple[Any, Any, Any]:
+    """X, y and the groups."""
+    if isinstance(validation, Dataset):
+        return validation, None, None
+    if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+        raise ValueError("validation must be a Dataset, (X, y) or (X, y, groups).")
+    X, y, *groups = validation
+    return X, y, groups[0] if groups else None
+
+
+def given_validation(validation: Any, train: Dataset, classes: np.ndarray | None) -> Dataset:
+    if not isinstance(validation, Dataset):
+        validation = like_training(*validation_parts(validation), train.schema, classes, train.exclusive)
+    val = validation_series(validation, train)
+    check_same_shape(train, val)
+    return val
 
 
 def unlabelled(

@@ -15,12 +15,12 @@ from emc_gym.models.summary.trees import FlatTree, Trees
 from emc_gym.progress import Progress, counted
 
 _MAX_ROUNDS = 300
-_PATIENCE = 12
+_PATIENCE = 10
 _SERIES_IN_A_LEAF = 4
 _BINNING_ROWS = 10_000
 _SETTINGS = {
     "objective": "binary",
-    "learning_rate": 0.12,
+    "learning_rate": 0.14,
     "num_leaves": 15,
     "max_depth": 7,
     "feature_fraction": 0.15,

@@ -20,8 +20,6 @@ def cross_fitting_folds(train: Dataset, seed: int) -> np.ndarray:
     unit = train.units
     if train.groups is not None and _too_few_groups(train.Y, unit):
         unit = _blocks(unit)
-    elif unit.max() == 0:  # All are copies of one series.
-        unit = np.arange(len(train))
     count = _FOLDS if len(train) < _MANY_SERIES else _FOLDS_OF_MANY
     # From the seed itself, the shuffle could be that of `sampling_order`, and every sample would be one fold.
     return folds(len(train), unit, count, seed=int(np.random.SeedSequence(seed).generate_state(1)[0]))

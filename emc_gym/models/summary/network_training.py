@@ -15,7 +15,6 @@ from emc_gym.models.training import Learner, Trainer
 from emc_gym.threads import one_thread
 
 _NETWORKS = 3
-_WIDTH = 32
 _LEAST_SPREAD = 1e-6
 
 _BATCH = 32
@@ -28,8 +27,6 @@ _NOISE = 0.3
 _INPUT_DROPOUT = 0.1
 _DROPOUT = 0.2
 
-_STEPS_TRAINED = 12_000  # Updates times the length of a series.
-_UPDATES = 200, 400
 _CHECKS = 8
 _PATIENCE = 2
 _CHECKED_SERIES = 192
@@ -60,13 +57,15 @@ class _CrossFitting(Learner):
     together, so that little leaks from any one fold.
     """
 
-    def __init__(self, inputs: np.ndarray, examples: Examples, part: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, inputs: np.ndarray, examples: Examples, part: np.ndarray, width: int, rng: np.random.Generator
+    ) -> None:
         super().__init__()
         Y = examples.data.Y
         parts = range(part.max() + 1)
         self.weights = nn.ParameterList(
             torch.tensor(rng.uniform(-1, 1, (len(parts), n_in + 1, n_out)) / n_in**0.5, dtype=torch.float32)
-            for n_in, n_out in layer_sizes(inputs.shape[2], _WIDTH, Y.shape[1])
+            for n_in, n_out in layer_sizes(inputs.shape[2], width, Y.shape[1])
         )
         self._inputs = inputs
         self._rng = rng
@@ -89,7 +88,9 @@ class _CrossFitting(Learner):
 
     def loss(self, batch: np.ndarray) -> Tensor:
         at = torch.from_numpy(self._rng.permutation(len(self._every_step))[:_DECODED_STEPS])
-        scores = forward(list(self.weights), self._augmented(batch), at, self._dropout(_DROPOUT, 3 * _WIDTH))
+        scores = forward(
+            list(self.weights), self._augmented(batch), at, self._dropout(_DROPOUT, 3 * self.weights[0].shape[2])
+        )
         return self._cross_entropy(scores, batch, at)
 
     def validate(self) -> np.ndarray:
@@ -119,7 +120,7 @@ class _CrossFitting(Learner):
 
 
 @one_thread()
-def cross_fit_networks(examples: Examples, seed: int) -> CrossFitted:
+def cross_fit_networks(examples: Examples, width: int, updates: int, seed: int) -> CrossFitted:
     """Networks on the features of the latest reading, trained on every step of every series."""
     columns = examples.features.latest
     latest = replace(examples.features, columns=examples.features.columns[columns])
@@ -132,9 +133,8 @@ def cross_fit_networks(examples: Examples, seed: int) -> CrossFitted:
     inputs.clip(-PoolingNetworks.limit, PoolingNetworks.limit, out=inputs)
 
     n_networks = min(_NETWORKS, examples.n_folds)
-    learner = _CrossFitting(inputs, examples, examples.fold % n_networks, np.random.default_rng(seed))
+    learner = _CrossFitting(inputs, examples, examples.fold % n_networks, width, np.random.default_rng(seed))
     trainer = Trainer(learner, _warming_up, _WEIGHT_DECAY, averaging=_AVERAGING)
-    updates = int(np.clip(_STEPS_TRAINED / inputs.shape[1], *_UPDATES))
     trainer.fit(lambda: learner.batches(updates // _CHECKS), learner.validate, _CHECKS, _PATIENCE)
 
     weights = [layer.detach().numpy() for layer in learner.weights]

@@ -22,12 +22,17 @@ _LEAST_FOREST_ROWS = 600
 _SMALL_FOREST = Effort(trees=108, rows=1500, features=10, leaf=2)
 _DEEP_FOREST = Effort(trees=144, rows=6000, features=40, leaf=1)
 _FOREST_BESIDE_BOOSTING = Effort(trees=48, rows=4000, features=10, leaf=2)
-_DEEP_FROM = 600  # So many series can support greedier and deeper trees.
+# So many series can support greedier and deeper trees; or half as many, where short series make that cheap.
+_DEEP_FROM = 600
+_SHORT = 64  # Steps. Networks train on every one, so they too need short series.
 _BOOSTING_FROM = 1500  # From this many series on, boosting takes the place of the forest on the whole series.
 _HALVES_FROM = 25_000  # Series times labels. From here boosting fits two halves, for half the time of three thirds.
 
 _NETWORK_SERIES = 200, 3000
-_NETWORK_HORIZON = 64  # A network trains on every step, which longer series make too slow.
+_NETWORK_WIDTHS = 64, 32  # On few series and on many, where the other members take most of the time.
+_WIDE_NETWORKS_UNTIL = 600
+_NETWORK_STEPS = 9000  # Updates times the length of a series.
+_NETWORK_UPDATES = 150, 600
 
 _STAGE_ROWS = 12_000
 _STAGES = 12, 30
@@ -37,7 +42,7 @@ _RIDGE_VALUES = 60_000_000
 _AUDITION_FROM = 300  # From this many series on, convolutions must first show on a sample that they earn their time.
 # They must save this share of the running features' squared error on all labels, or the second on one label.
 _SAVING = 0.03
-_SAVING_ON_ONE = 0.08
+_SAVING_ON_ONE = 0.15
 _LEAST_SAVING = 10.0  # A rare label's error is that of a few series, which luck can halve.
 
 
@@ -65,11 +70,13 @@ def train_members(examples: Examples, table: np.ndarray, seed: int) -> list[Cand
 
 def _networks(examples: Examples, seed: int) -> list[Candidate]:
     fewest, most = _NETWORK_SERIES
-    if len(examples.fold) < fewest or examples.lengths.max() > _NETWORK_HORIZON:
+    if len(examples.fold) < fewest or examples.lengths.max() > _SHORT:
         return []
     from emc_gym.models.summary.network_training import cross_fit_networks  # Only these need torch.
 
-    return [Candidate(cross_fit_networks(examples.first(most), seed), (0.2,))]
+    width = _NETWORK_WIDTHS[len(examples.fold) >= _WIDE_NETWORKS_UNTIL]
+    updates = int(np.clip(_NETWORK_STEPS / examples.lengths.max(), *_NETWORK_UPDATES))
+    return [Candidate(cross_fit_networks(examples.first(most), width, updates, seed), (0.2,))]
 
 
 def _trees_and_ridges(examples: Examples, table: np.ndarray, seed: int) -> list[Candidate]:
@@ -82,7 +89,8 @@ def _trees_and_ridges(examples: Examples, table: np.ndarray, seed: int) -> list[
 
 
 def _forest(examples: Examples, table: np.ndarray, columns: np.ndarray, rows_per_series: int, seed: int) -> CrossFitted:
-    effort = _SMALL_FOREST if len(table) < _DEEP_FROM else _DEEP_FOREST
+    deep_from = _DEEP_FROM // 2 if examples.lengths.max() <= _SHORT else _DEEP_FROM
+    effort = _SMALL_FOREST if len(table) < deep_from else _DEEP_FOREST
     if len(table) >= _BOOSTING_FROM:
         effort = _FOREST_BESIDE_BOOSTING
     rows = int(np.clip(rows_per_series * len(table), _LEAST_FOREST_ROWS, effort.rows))

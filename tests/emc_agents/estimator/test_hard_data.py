@@ -138,6 +138,7 @@ def test_copies_stay_together_but_series_that_repeat_by_chance_do_not():
     rng, X, y = noise(50, 4, 0)
     assert Dataset(np.tile(X, (2, 1, 1)), np.tile(y, 2)).units.tolist() == 2 * list(range(50))
     assert Dataset(rng.integers(2, size=(200, 4, 1)), np.zeros(200)).units.tolist() == list(range(200))
+    assert Dataset(np.tile(X[:2], (25, 1, 1)), y).units.tolist() == list(range(50))
 
 
 def test_a_horizon_far_beyond_the_data_is_cheap_or_refused():
