@@ -90,7 +90,8 @@ def _scratch_file(path: Path) -> Path:
     """An empty file beside `path`. On Windows, one from a temporary folder would stay closed to other users."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name a file to write.")
-    scratch = path.with_name(f".partial-{secrets.token_hex(6)}{path.suffix}")
+    # Without the file's suffix, so that one which a crash leaves behind is not taken for a result.
+    scratch = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # What will replace a private file is private from the start.

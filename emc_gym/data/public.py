@@ -117,7 +117,8 @@ def public_file(name: str) -> Path:
         arrays, table = _convert(source, _download(source, data_folder() / "downloads" / name))
         with atomic(path) as scratch:
             if table is None:
-                np.savez_compressed(scratch, **arrays)
+                with scratch.open("wb") as file:
+                    np.savez_compressed(file, **arrays)
             else:
                 table.to_parquet(scratch)
     return path

@@ -43,3 +43,10 @@ def test_a_new_file_is_made_in_its_own_folder_so_that_it_has_the_usual_permissio
 @pytest.mark.parametrize(("text", "is_formula"), [("=1+1", 1), ("@a", 1), ("-1+a", 1), ("-12", 0), ("007", 0)])
 def test_only_what_a_spreadsheet_would_run_is_changed(text, is_formula):
     assert spreadsheet_text(text) == "'" * is_formula + text
+
+
+def test_a_file_being_written_is_not_taken_for_one_of_its_kind(tmp_path):
+    with atomic(tmp_path / "rows.json") as scratch:
+        scratch.write_text("{}")
+        assert not list(tmp_path.glob("*.json"))
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.json"]

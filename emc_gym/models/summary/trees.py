@@ -91,7 +91,8 @@ class Trees:
         require((self.jump < room_after)[~is_leaf].all(), "a tree's node points out of range")
         require((self.threshold[is_leaf] == np.inf).all(), "a tree's leaf has a test")
         require(self.roots.ndim == 1 and self.roots.max() < n_nodes, "a tree's root is out of range")
-        require(self.values.ndim == 2 and self.value_row.max() < len(self.values), "a tree's leaf is out of range")
+        require(self.values.ndim == 2 and self.values.size, "a tree's leaves are misshapen")
+        require(self.value_row.max() < len(self.values), "a tree's leaf is out of range")
 
     def check_fits(self, n_features: int, n_outputs: int) -> None:
         require(self.feature.max() < n_features, "a tree reads a column that is not there")

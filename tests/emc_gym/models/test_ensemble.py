@@ -1,3 +1,6 @@
+import io
+from contextlib import suppress
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,9 +10,12 @@ from emc_gym import Dataset, load
 from emc_gym.jobs import jobs
 from emc_gym.models import Bayes
 from emc_gym.models.summary import ensemble, roster
+from emc_gym.models.summary.blend_training import BlendFitter
 from emc_gym.models.summary.boosting import BoostedMember
 from emc_gym.models.summary.ensemble import Ensemble
 from emc_gym.models.summary.folding import cross_fitting_folds, sampling_order
+from emc_gym.saving import objects
+from emc_gym.saving.types import TYPES
 
 
 def at_end(model, data):
@@ -157,3 +163,33 @@ def test_every_sample_of_the_training_series_has_every_fold(groups):
     shares = np.bincount(fold[order[:500]]) / 500
     assert shares.min() > 0
     np.testing.assert_allclose(shares, np.bincount(fold) / 20_000, atol=0.06)
+
+
+def test_no_misshapen_array_of_a_saved_model_reaches_compiled_code(tmp_path, rewritten, monkeypatch):
+    """With every kind of member, each array in turn loses its last entry along each axis, or points far away."""
+    monkeypatch.setattr(roster, "_BOOSTING_FROM", 40)
+    monkeypatch.setattr(roster, "_NETWORK_SERIES", (40, 40))
+    monkeypatch.setattr(roster, "_NETWORK_UPDATES", (8, 8))
+    monkeypatch.setattr(BlendFitter, "useful", lambda self, parts: np.ones(len(parts), bool))
+    X = np.random.default_rng(0).normal(size=(40, 2, 2))
+    model = Ensemble().fit(Dataset(X, X[:, 0] > 0))
+    assert len(model.members) == 5
+    model.training_series = None
+    objects.save(model, tmp_path / "whole.emc", TYPES)
+    with np.load(tmp_path / "whole.emc") as archive:
+        arrays = {f"{name}.npy": archive[name] for name in archive if name.isdigit()}
+
+    opened = []
+    for member, array in arrays.items():
+        changes = [np.delete(array, -1, axis) for axis in range(array.ndim) if array.size]
+        if array.dtype.kind in "iu":
+            changes.append(array.astype(int) + 10**6)
+        for changed in changes:
+            content = io.BytesIO()
+            np.save(content, changed)
+            swap = {member: content.getvalue()}
+            damaged = rewritten(tmp_path / "whole.emc", tmp_path / "damaged.emc", swap.get)
+            with suppress(ValueError):
+                objects.load(damaged, TYPES, {})
+                opened.append(changed.shape)
+    assert opened == [(16, 11, 64), (2,)]  # Kernels with a tap less, and later stages, are still a model.
