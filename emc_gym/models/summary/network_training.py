@@ -14,7 +14,6 @@ from emc_gym.models.summary.networks import PoolingNetworks, layer_sizes
 from emc_gym.models.training import Learner, Trainer
 from emc_gym.threads import one_thread
 
-_NETWORKS = 3
 _LEAST_SPREAD = 1e-6
 
 _BATCH = 32
@@ -120,7 +119,7 @@ class _CrossFitting(Learner):
 
 
 @one_thread()
-def cross_fit_networks(examples: Examples, width: int, updates: int, seed: int) -> CrossFitted:
+def cross_fit_networks(examples: Examples, n_networks: int, width: int, updates: int, seed: int) -> CrossFitted:
     """Networks on the features of the latest reading, trained on every step of every series."""
     columns = examples.features.latest
     latest = replace(examples.features, columns=examples.features.columns[columns])
@@ -132,7 +131,7 @@ def cross_fit_networks(examples: Examples, width: int, updates: int, seed: int) 
     inputs *= gain
     inputs.clip(-PoolingNetworks.limit, PoolingNetworks.limit, out=inputs)
 
-    n_networks = min(_NETWORKS, examples.n_folds)
+    n_networks = min(n_networks, examples.n_folds)
     learner = _CrossFitting(inputs, examples, examples.fold % n_networks, width, np.random.default_rng(seed))
     trainer = Trainer(learner, _warming_up, _WEIGHT_DECAY, averaging=_AVERAGING)
     trainer.fit(lambda: learner.batches(updates // _CHECKS), learner.validate, _CHECKS, _PATIENCE)

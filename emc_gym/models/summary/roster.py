@@ -29,10 +29,12 @@ _BOOSTING_FROM = 1500  # From this many series on, boosting takes the place of t
 _HALVES_FROM = 25_000  # Series times labels. From here boosting fits two halves, for half the time of three thirds.
 
 _NETWORK_SERIES = 200, 3000
-_NETWORK_WIDTHS = 64, 32  # On few series and on many, where the other members take most of the time.
-_WIDE_NETWORKS_UNTIL = 600
+# The networks' number and width: on few series, and on more, where the other members take most of the time.
+_LARGE_NETWORKS = 6, 48
+_SMALL_NETWORKS = 3, 32
+_LARGE_NETWORKS_UNTIL = 600
 _NETWORK_STEPS = 9000  # Updates times the length of a series.
-_NETWORK_UPDATES = 150, 600
+_NETWORK_UPDATES = 150, 500
 
 _STAGE_ROWS = 12_000
 _STAGES = 12, 30
@@ -74,9 +76,9 @@ def _networks(examples: Examples, seed: int) -> list[Candidate]:
         return []
     from emc_gym.models.summary.network_training import cross_fit_networks  # Only these need torch.
 
-    width = _NETWORK_WIDTHS[len(examples.fold) >= _WIDE_NETWORKS_UNTIL]
+    size = _LARGE_NETWORKS if len(examples.fold) < _LARGE_NETWORKS_UNTIL else _SMALL_NETWORKS
     updates = int(np.clip(_NETWORK_STEPS / examples.lengths.max(), *_NETWORK_UPDATES))
-    return [Candidate(cross_fit_networks(examples.first(most), width, updates, seed), (0.2,))]
+    return [Candidate(cross_fit_networks(examples.first(most), *size, updates, seed), (0.2,))]
 
 
 def _trees_and_ridges(examples: Examples, table: np.ndarray, seed: int) -> list[Candidate]:

@@ -137,7 +137,7 @@ def test_boosted_trees_equal_lightgbms():
 def test_networks_step_as_they_trained():
     X = np.random.default_rng(0).normal(size=(12, 5, 2))
     examples = examples_of(Dataset(X, X[:, 0] > 0))
-    networks = cross_fit_networks(examples, width=16, updates=40, seed=0).deployed
+    networks = cross_fit_networks(examples, n_networks=3, width=16, updates=40, seed=0).deployed
     table = examples.features.at(examples.data, np.arange(1, 6))
     inputs = torch.tensor(((table[:, :, networks.columns] - networks.centre) * networks.gain).clip(-5, 5))
     trained = forward(list(map(torch.tensor, networks.weights)), inputs.expand(3, -1, -1, -1), torch.arange(5))
