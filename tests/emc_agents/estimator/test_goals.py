@@ -98,7 +98,7 @@ def test_recall_and_false_alarms_are_met_for_each_label(loaded, tmp_path):
 
 def test_a_guarantee_from_out_of_fold_probabilities_says_so(loaded):
     X, Y = FRESH
-    certified = loaded.retune(max_accuracy_loss=0.03)
+    certified = loaded.retune(max_accuracy_loss=0.03, confidence=0.99)
     assert not certified.certificate_.exact
     at_end = loaded.retune(budget=1.0).predict(X)
     assert ((at_end == Y) & (certified.predict(X) != Y)).mean() < 0.03
