@@ -8,7 +8,7 @@ PYTEST := -m pytest -q -n auto --maxprocesses 4
 
 # The tests that do not train for long. The released skops files need the scikit-learn that wrote them.
 QUICK_TESTS := tests/emc_gym/chains tests/emc_gym/data tests/emc_gym/envs tests/emc_agents/estimator \
-	tests/emc_experiments/test_report.py tests/released -k "not (released and skops)"
+	tests/emc_experiments/test_report.py tests/released -k "not (released and skops or ICU or Sepsis or hard_data)"
 
 .PHONY: run test test-oldest examples lint
 
