@@ -14,6 +14,7 @@ from emc_gym.jobs import each
 ROWS_AT_ONCE = 256  # What is made of them stays in the CPU's cache.
 _SERIES_IN_A_TASK = 256
 _ROWS_IN_A_TASK = 8192
+_EARLY_POWER = 1.5
 
 Reader = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """From `x`, `owner`, the memory (which it changes) and a mask `[R]`, to a row of outputs for each that is wanted."""
@@ -92,4 +93,4 @@ def spread_steps(lengths: np.ndarray, count: int, rng: np.random.Generator) -> n
 
 def early_steps(shares: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Even `shares`, from 0 to 1, as steps that lie closer together near the start."""
-    return np.maximum(np.ceil(shares**1.5 * lengths), 1).astype(int)
+    return np.maximum(np.ceil(shares**_EARLY_POWER * lengths), 1).astype(int)

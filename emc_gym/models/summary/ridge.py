@@ -30,12 +30,11 @@ _LEAST_ERROR = 0.03  # As a share of a label's variance. It limits the scores of
 
 def stage_steps(lengths: np.ndarray, count: int) -> np.ndarray:
     """At most `count` rising steps from 1, densest early and where most series run."""
-    shares = np.linspace(0, 1, count)
-    # The k-th stage is the k-th quantile of the length times the k-th step: a typical series gets most of them.
-    typical = np.quantile(lengths, np.clip(shares, 0.5, _LAST_STAGE))
     if lengths.max() <= count:
         return np.arange(1, lengths.max() + 1)
-    return np.unique(early_steps(shares, typical))
+    shares = np.linspace(0, 1, count)
+    # The first half are spread over a series of the median length, and the later ones over ever longer series.
+    return np.unique(early_steps(shares, np.quantile(lengths, np.clip(shares, 0.5, _LAST_STAGE))))
 
 
 class _Stage(NamedTuple):

@@ -47,6 +47,17 @@ _SAVING = 0.03
 _SAVING_ON_ONE = 0.15
 _LEAST_SAVING = 10.0  # A rare label's error is that of a few series, which luck can halve.
 
+_ROWS_PER_SERIES = 2  # For each tree of the forest on the whole series.
+_READINGS_PER_SERIES = 8  # And of that on the latest reading.
+
+# The weights of each member's scores in the absence of evidence.
+_FOREST_PRIOR = (0.4,)
+_BOOSTING_PRIOR = (0.6,)
+_LATEST_READING_PRIOR = (0.05, 0.1, 0.0, 0.0)
+_CONVOLUTIONS_PRIOR = (0.5,)
+_LINEAR_PRIOR = (0.1,)
+_NETWORKS_PRIOR = (0.2,)
+
 
 class Candidate(NamedTuple):
     """A member, with the weights of its scores in the absence of evidence."""
@@ -78,7 +89,7 @@ def _networks(examples: Examples, seed: int) -> list[Candidate]:
 
     size = _LARGE_NETWORKS if len(examples.fold) < _LARGE_NETWORKS_UNTIL else _SMALL_NETWORKS
     updates = int(np.clip(_NETWORK_STEPS / examples.lengths.max(), *_NETWORK_UPDATES))
-    return [Candidate(cross_fit_networks(examples.first(most), *size, updates, seed), (0.2,))]
+    return [Candidate(cross_fit_networks(examples.first(most), *size, updates, seed), _NETWORKS_PRIOR)]
 
 
 def _trees_and_ridges(examples: Examples, table: np.ndarray, seed: int) -> list[Candidate]:
@@ -101,16 +112,17 @@ def _forest(examples: Examples, table: np.ndarray, columns: np.ndarray, rows_per
 
 def _whole_series_trees(examples: Examples, table: np.ndarray, seed: int) -> Candidate:
     if len(table) < _BOOSTING_FROM:
-        return Candidate(_forest(examples, table, np.arange(table.shape[2]), 2, seed), (0.4,))
+        return Candidate(_forest(examples, table, np.arange(table.shape[2]), _ROWS_PER_SERIES, seed), _FOREST_PRIOR)
     n_parts = 3 if len(table) * examples.data.n_labels < _HALVES_FROM else 2
-    return Candidate(cross_fit_boosting(examples, table, n_parts, seed, lambda done: report(0.1 + 0.3 * done)), (0.6,))
+    boosted = cross_fit_boosting(examples, table, n_parts, seed, lambda done: report(0.1 + 0.3 * done))
+    return Candidate(boosted, _BOOSTING_PRIOR)
 
 
 def _latest_reading_trees(examples: Examples, table: np.ndarray, seed: int) -> Candidate:
     """For labels that every reading reflects, a series is many examples."""
-    deployed, by_fold = _forest(examples, table, examples.features.latest, 8, seed + 1)
+    deployed, by_fold = _forest(examples, table, examples.features.latest, _READINGS_PER_SERIES, seed + 1)
     pooled = partial(Pooled, n_labels=examples.data.n_labels)
-    return Candidate(CrossFitted(pooled(deployed), [pooled(member) for member in by_fold]), (0.05, 0.1, 0.0, 0.0))
+    return Candidate(CrossFitted(pooled(deployed), [pooled(member) for member in by_fold]), _LATEST_READING_PRIOR)
 
 
 def _ridges(examples: Examples, seed: int) -> list[Candidate]:
@@ -120,14 +132,14 @@ def _ridges(examples: Examples, seed: int) -> list[Candidate]:
     affordable = _RIDGE_VALUES // (len(stages) * examples.features.size)
     linear = Ridge(examples.first(min(affordable, _RIDGE_SERIES)), stages)
     penalties, linear_errors = linear.pilot()
-    candidates = [Candidate(linear.cross_fit(penalties), (0.1,))]
+    candidates = [Candidate(linear.cross_fit(penalties), _LINEAR_PRIOR)]
     report(0.6)
 
     convolutions = Convolutions.fit(examples.data, examples.features.scaler, np.random.default_rng(seed))
     convolved = Ridge(examples.first(_RIDGE_SERIES), stages, convolutions)
     penalties, errors = convolved.pilot()
     if n_series < _AUDITION_FROM or _clearly_lower(errors, linear_errors):
-        candidates.insert(0, Candidate(convolved.cross_fit(penalties), (0.5,)))
+        candidates.insert(0, Candidate(convolved.cross_fit(penalties), _CONVOLUTIONS_PRIOR))
     return candidates
 
 

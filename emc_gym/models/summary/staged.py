@@ -48,6 +48,7 @@ class StagedModel(SummaryModel):
     base_rates: Shares = field(init=False, repr=False)
     floor: Positive = field(init=False, repr=False, default=1e-3)
 
+    fits_in_threads = True
     rows_at_once = 8192  # A call of an estimator takes long, however few its rows.
 
     @abstractmethod
@@ -90,7 +91,8 @@ class StagedModel(SummaryModel):
         def fit_stage(rows: np.ndarray) -> list[tuple[np.ndarray, Any]]:
             return [(labels, self._kept(_fitted(estimator, rows[known], Y))) for labels, known, Y in label_sets]
 
-        self.stages = each(fit_stage, table.swapaxes(0, 1))
+        by_stage = table.swapaxes(0, 1)
+        self.stages = each(fit_stage, by_stage) if self.fits_in_threads else list(map(fit_stage, by_stage))
         self._calibrate(val.subset(rng.permutation(len(val))[: self._calibration_size()]), train, rng)
         return self
 
@@ -119,6 +121,8 @@ class SklearnModel(StagedModel):
     """A user's own `estimator`."""
 
     estimator: Any
+
+    fits_in_threads = False  # Some estimators, such as liblinear's, share one random generator among their clones.
 
     def _estimator(self) -> Any:
         return self.estimator
