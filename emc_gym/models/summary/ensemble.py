@@ -141,7 +141,7 @@ class Ensemble(SummaryModel):
             self.features, candidates = alarm_roster.train_members(before, fold, features, seed)
             return candidates
         features = RunningFeatures.fit(train, filtered=True)
-        n_series, per_series = roster.table_shape(len(train), features.size)
+        n_series, per_series = roster.table_shape(train, features.size)
         in_table = shuffled.subset(slice(n_series))
         steps = telling_steps(in_table, in_table.last_steps(self.horizon), per_series, rng)
         self.features, table = features.without_constants(features.at(in_table, steps))

@@ -5,7 +5,7 @@ import numpy as np
 from emc_gym.data import Series
 from emc_gym.models.summary.reading import spread_steps
 
-_AT_THE_JUMP = 6  # One in so many of a series' steps.
+ONE_AT_THE_JUMP = 6  # Of every so many of a series' steps.
 _SAMPLE = 20_000
 
 
@@ -15,7 +15,7 @@ def telling_steps(series: Series, lengths: np.ndarray, count: int, rng: np.rando
     In a long series, random steps seldom fall just after an event. A model that saw only those would notice
     the event as late as its slowest feature does.
     """
-    n_at_jump = count // _AT_THE_JUMP
+    n_at_jump = count // ONE_AT_THE_JUMP
     if lengths.max() <= count or not n_at_jump:
         return spread_steps(lengths, count, rng)
     after_jump = np.minimum(_largest_jumps(series, lengths)[:, None] + np.arange(n_at_jump), lengths[:, None])

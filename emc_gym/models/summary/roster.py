@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emc_gym.data import Dataset
 from emc_gym.jobs import each
 from emc_gym.models.summary.boosting import cross_fit_boosting
 from emc_gym.models.summary.convolutions import Convolutions
 from emc_gym.models.summary.forest import Effort, cross_fit_forest
+from emc_gym.models.summary.jumps import ONE_AT_THE_JUMP
 from emc_gym.models.summary.member import CrossFitted, Examples, Pooled
 from emc_gym.models.summary.ridge import Ridge, stage_steps
 from emc_gym.progress import report
@@ -66,9 +68,11 @@ class Candidate(NamedTuple):
     prior: tuple[float, ...]
 
 
-def table_shape(n_series: int, n_features: int) -> tuple[int, int]:
+def table_shape(train: Dataset, n_features: int) -> tuple[int, int]:
     """The number of series, and of steps of each, for the trees' table."""
-    per_series = int(np.clip(_TABLE_ROWS // n_series, *_STEPS_PER_SERIES))
+    per_series = int(np.clip(_TABLE_ROWS // len(train), *_STEPS_PER_SERIES))
+    if train.last_steps(train.horizon).max() > _SHORT:
+        per_series = max(per_series, ONE_AT_THE_JUMP)
     return max(_TABLE_VALUES // (per_series * n_features), 1), per_series
 
 
