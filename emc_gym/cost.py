@@ -138,12 +138,12 @@ class Cost:
         return self.risk(self.thresholds(n_labels))
 
     def margin(self, proba: np.ndarray) -> np.ndarray:
-        """The log-odds beyond the decision threshold. Classes share those against their `risk`, 0 at its largest."""
+        """The log-odds beyond the decision threshold. Classes have one column: those against their `risk`."""
         n_labels = proba.shape[-1]
         if self.loss != "class":
             return logistic.margin(proba, self.thresholds(n_labels))
         risk = self._class_risks(proba).min(-1, keepdims=True) / self.largest_price()
-        return logistic.margin(1 - risk, np.array(1 / n_labels)).repeat(n_labels, axis=-1)
+        return logistic.margin(1 - risk, np.array(1 / n_labels))
 
     def per_decision(self, values: np.ndarray) -> np.ndarray:
         """Of `values [..., L]` that classes share, only the first column."""

@@ -61,7 +61,7 @@ class Observation:
     @cached_property
     def margin(self) -> np.ndarray:
         """`[B, L]`, the log-odds beyond the cost's decision threshold. Classes share one column."""
-        return self.cost.per_decision(self.cost.margin(np.ascontiguousarray(self.proba)))
+        return self.cost.margin(np.ascontiguousarray(self.proba))
 
 
 @dataclass(eq=False)

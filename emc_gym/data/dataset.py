@@ -19,7 +19,6 @@ from emc_gym.data.splitting import partition, partition_in_time, units
 
 _SPLIT_CUTS = 0.8, 0.9
 _LEAD_SHARE = 0.25
-_NO_ONSETS_OF_CLASSES = "Classes have no onsets. Give Y as a column of 0 and 1 for each kind of event."
 
 
 class Split(NamedTuple):
@@ -75,9 +74,7 @@ class Dataset(Series):
             Y = one_hot(Y, np.asarray(classes))
         self.Y = checks.label_matrix(Y, len(self))
         self.classes = None if classes is None else _checked_classes(classes, self.Y)
-        if onsets is not None and self.exclusive:
-            raise ValueError(_NO_ONSETS_OF_CLASSES)
-        self.onsets = None if onsets is None else checks.onset_matrix(as_pandas(onsets), self.Y)
+        self.onsets = None if onsets is None else self._checked_onsets(onsets)
         self._lead = None if lead is None else self._checked_lead(lead)
         if label_names is None:
             label_names = self.classes
@@ -187,9 +184,7 @@ class Dataset(Series):
 
     def with_onsets(self, onsets: Any) -> Self:
         """With these onsets `[N, L]`, or with none."""
-        if onsets is not None and self.exclusive:
-            raise ValueError(_NO_ONSETS_OF_CLASSES)
-        return self._replaced(onsets=None if onsets is None else checks.onset_matrix(onsets, self.Y))
+        return self._replaced(onsets=None if onsets is None else self._checked_onsets(onsets))
 
     def with_lead(self, lead: int) -> Self:
         return self._replaced(_lead=self._checked_lead(lead))
@@ -258,6 +253,11 @@ class Dataset(Series):
         return [
             data.subset(series) for series in partition(len(self), self._groups_to_split(len(cuts) + 1), cuts, seed)
         ]
+
+    def _checked_onsets(self, onsets: Any) -> np.ndarray:
+        if self.exclusive:
+            raise ValueError("Classes have no onsets. Give Y as a column of 0 and 1 for each kind of event.")
+        return checks.onset_matrix(as_pandas(onsets), self.Y)
 
     def _checked_lead(self, lead: int) -> int:
         if self.onsets is None:

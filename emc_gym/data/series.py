@@ -69,7 +69,7 @@ class Series:
         """Series that lie end to end already. Nothing is checked or copied, and a length may be 0."""
         series = Series.__new__(Series)
         series.readings = readings
-        series.starts = _starts(lengths)
+        series.starts = starts_of(lengths)
         series.lengths = lengths
         series.times = times
         series.schema = None
@@ -107,7 +107,7 @@ class Series:
         """`[N, T, M]`, with NaN after the end of a shorter series."""
         n_series, n_steps, _ = self.shape
         fills_the_rectangle = self.lengths.sum() == len(self.readings) == n_series * n_steps
-        if fills_the_rectangle and np.array_equal(self.starts, _starts(self.lengths)):
+        if fills_the_rectangle and np.array_equal(self.starts, starts_of(self.lengths)):
             return self.readings.reshape(self.shape)
         padded = np.full(self.shape, np.nan, self.readings.dtype)
         padded[np.arange(n_steps) < self.lengths[:, None]] = self.readings[self.rows()]
@@ -131,7 +131,7 @@ class Series:
         """The series and the step (from 1) of every reading up to `horizon`, in order."""
         lengths = self.last_steps(horizon)
         index = np.repeat(np.arange(len(self)), lengths)
-        return index, np.arange(1, len(index) + 1) - _starts(lengths)[index]
+        return index, np.arange(1, len(index) + 1) - starts_of(lengths)[index]
 
     def rows(self, horizon: int | None = None) -> np.ndarray:
         """The rows of `readings` that these series hold, in order and up to `horizon` steps of each."""
@@ -164,7 +164,7 @@ class Series:
         rows = self.rows()
         return self._replaced(
             readings=np.where(columns == ABSENT, np.float32("nan"), self.readings[np.ix_(rows, columns)]),
-            starts=_starts(self.lengths),
+            starts=starts_of(self.lengths),
             times=None if self.times is None else self.times[rows],
             feature_names=tuple(names),
         )
@@ -197,7 +197,8 @@ class Series:
                 value.flags.writeable = False
 
 
-def _starts(lengths: np.ndarray) -> np.ndarray:
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """The first row of each of some series that lie end to end."""
     return lengths.cumsum() - lengths
 
 

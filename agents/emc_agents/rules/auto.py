@@ -10,10 +10,11 @@ from emc_agents.frozen import FrozenModelAgent, PolicyAgent
 from emc_agents.policy import Policy
 from emc_agents.rules.alarm import AlarmLevel
 from emc_agents.rules.backward_induction import BackwardInduction
-from emc_agents.rules.base import RefittedRule, StoppingRule, price_at
+from emc_agents.rules.base import RefittedRule, StoppingRule
 from emc_agents.rules.levels import ConfidenceThreshold
 from emc_agents.rules.look_ahead import LookAhead
 from emc_agents.rules.mori import Mori
+from emc_agents.rules.pricing import price_beyond_shared
 from emc_agents.rules.record import Record
 from emc_agents.rules.together import Together
 from emc_agents.tuning import Budget, CostGoal
@@ -31,6 +32,7 @@ RULES: dict[str, type[StoppingRule]] = {
 COUPLED_RULES: dict[str, type[StoppingRule]] = {"together": Together}
 _PREFERRED = "mori"
 _FOLDS = 5
+_LOOK_AHEAD_HELD_OUT = 0, 3  # Of those folds.
 _COMPARED_VALUES = 600_000
 
 
@@ -70,7 +72,7 @@ class Auto(FrozenModelAgent):
         decisions = each(lambda rule: _fitted_and_played(rule, few, fold, goal), rules.values())
 
         # No rule should win by landing slightly later, so time is priced as backward induction found it.
-        price = max(price_at(rules["backward-induction"].dial, few.cost) - goal.cost.shared_delay, 0)
+        price = price_beyond_shared(rules["backward-induction"].dial, few, goal)
         self.costs_ = {name: _cost(*made, few.Y, goal, price) for name, made in zip(rules, decisions, strict=True)}
         # On few series the cheapest is mostly the luckiest. So the others must beat the line by a standard error.
         played = {name: made for name, (made, _) in zip(rules, decisions, strict=True)}
@@ -85,16 +87,18 @@ class Auto(FrozenModelAgent):
     ) -> Policy:
         """The look-ahead rule is too slow to refit. So it meets the best other on one split, and is kept as it is."""
         fold = _folds(record, self.seed)
-        held_out = np.flatnonzero(fold % 3 == 0)
-        training = np.flatnonzero(fold % 3 > 0) if fold.any() else held_out
+        is_held_out = np.isin(fold, _LOOK_AHEAD_HELD_OUT)
+        held_out = np.flatnonzero(is_held_out)
+        training = np.flatnonzero(~is_held_out) if fold.any() else held_out
         look_ahead = PolicyAgent(policy=LookAhead(), cost=self.cost)
         look_ahead.model_ = self.model_
         learnt_from = self.tuning_problem(problem.data.subset(training))
         look_ahead.policy_ = look_ahead.learn_policy(learnt_from, goal)
         look_ahead.policy_.tune(goal, lambda: play(look_ahead, learnt_from), learnt_from.data.Y)
         other = type(rule)()
-        other.learn(record.subset(training), goal)
-        other.tune_on(record.subset(training), goal)
+        its_record = record.subset(training)
+        other.learn(its_record, goal)
+        other.tune_on(its_record, goal)
 
         Y = record.Y[held_out]
         ours = play(look_ahead, self.tuning_problem(problem.data.subset(held_out)))

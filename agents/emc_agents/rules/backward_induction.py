@@ -48,7 +48,7 @@ class BackwardInduction(RefittedRule):
         self._induce(record, record.delay(price_at(dial, record.cost)))
 
     def stops(self, seen: Observation, k: np.ndarray, state: Any) -> tuple[np.ndarray, Any]:
-        place = self._place(self._statistic(seen))
+        place = self._place(self._statistic(seen), self.gain.shape[2])
         if (len(self.checkpoints), place.shape[1]) != self.gain.shape[:2]:
             raise ValueError("The gains do not fit the checkpoints and the labels.")
         return has_no_gain(self.gain, k.ravel(), place), None
@@ -63,13 +63,11 @@ class BackwardInduction(RefittedRule):
 
     def _induce(self, record: Record, delay: np.ndarray) -> None:
         costs = np.ascontiguousarray(self._halting_costs(record, delay), np.float64)
-        self.gain = np.zeros((len(costs), costs.shape[2], _KNOTS))
-        place = self._place(self._statistic(record.seen)).reshape(costs.shape)
+        place = self._place(self._statistic(record.seen), _KNOTS).reshape(costs.shape)
         self.gain = induce(costs, place, record.running, _KNOTS)
 
-    def _place(self, statistic: np.ndarray) -> np.ndarray:
+    def _place(self, statistic: np.ndarray, n_knots: int) -> np.ndarray:
         """Among the knots."""
-        n_knots = self.gain.shape[2]
         place = np.arcsinh(statistic / self.margin_unit, dtype=np.float32)
         place /= self.knot_spacing
         place += n_knots // 2

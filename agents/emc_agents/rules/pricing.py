@@ -13,7 +13,12 @@ def price_of_time(record: Record, goal: Budget) -> float:
     rule = BackwardInduction()
     rule.learn(record, goal)
     rule.tune_on(record, goal)
-    return max(price_at(rule.dial, record.cost) - goal.cost.shared_delay, 0)
+    return price_beyond_shared(rule.dial, record, goal)
+
+
+def price_beyond_shared(dial: float, record: Record, goal: CostGoal) -> float:
+    """The price of time at which backward induction's `dial` stands, less the shared delay."""
+    return max(price_at(dial, record.cost) - goal.cost.shared_delay, 0)
 
 
 def as_least_cost(record: Record, goal: CostGoal) -> LeastCost:

@@ -7,7 +7,7 @@ import numpy as np
 from emc_gym.data.errors import Option, OptionError
 from emc_gym.data.precision import narrowed
 from emc_gym.data.schema import Schema
-from emc_gym.data.series import Series
+from emc_gym.data.series import Series, starts_of
 from emc_gym.data.tables.cells import MOST_VALUES
 from emc_gym.data.tables.rows import ParsedRows
 from emc_gym.data.tables.timeline import Timeline
@@ -96,7 +96,7 @@ def cut_series(
     _check_size(lengths, segments.names, schema)
     n_steps = int(lengths.sum())
     # For each segment, what turns a step of its recording into a row of the readings.
-    shifts = lengths.cumsum() - lengths - segments.first_steps
+    shifts = starts_of(lengths) - segments.first_steps
 
     rows_in_segment = np.diff(segments.first_rows, append=len(timeline.rows))
     rows = timeline.rows

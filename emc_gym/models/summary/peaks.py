@@ -6,6 +6,7 @@ An alarm goes by a series' peak. A level that was set on the folds' peaks would 
 import numpy as np
 
 from emc_gym.data import Dataset
+from emc_gym.data.series import starts_of
 from emc_gym.logistic import log_odds, sigmoid
 
 _QUANTILES = np.linspace(0.8, 0.98, 10)  # Of the peaks without an event: where alarm levels usually lie.
@@ -18,7 +19,7 @@ def excess(by_a_fold: np.ndarray, deployed: np.ndarray, data: Dataset) -> np.nda
 
     Both have seen those, a fold's members more so. That lowers their peaks, so this errs towards 0.
     """
-    starts = data.lengths.cumsum() - data.lengths
+    starts = starts_of(data.lengths)
     peaks = log_odds(np.maximum.reduceat(np.array([by_a_fold, deployed]), starts, axis=1), _FLOOR)
     found = np.zeros(data.n_labels)
     for label in np.flatnonzero((data.Y == 0).sum(0) >= _FEWEST_SERIES):

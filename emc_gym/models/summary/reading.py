@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from emc_gym.data import Series
+from emc_gym.data.series import starts_of
 from emc_gym.jobs import each
 
 ROWS_AT_ONCE = 256  # What is made of them stays in the CPU's cache.
@@ -37,7 +38,7 @@ def read_series(
     every_step = steps.ndim == 1
     steps = np.minimum(steps.T, series.lengths).T
     lengths = steps if every_step else steps.max(1)
-    rows_before = lengths.cumsum() - lengths
+    rows_before = starts_of(lengths)
     # The rows that are asked for, counted through all series, rise as the outputs do.
     asked = None if every_step else (rows_before[:, None] + steps - 1).ravel()
     outputs = np.empty((lengths.sum() if asked is None else len(asked), width), np.float32)
@@ -70,7 +71,7 @@ def read_steps(reader: Reader, memory_size: int, series: Series, index: np.ndarr
     """A reader's outputs after `steps [R]` of the series `index [R]`, which are in order and each named once."""
     owner, step = series.places()
     wanted = np.zeros(len(owner), bool)
-    wanted[(series.lengths.cumsum() - series.lengths)[index] + steps - 1] = True
+    wanted[starts_of(series.lengths)[index] + steps - 1] = True
 
     def read_batch(first: int) -> np.ndarray:
         rows = slice(*owner.searchsorted([first, first + _SERIES_IN_A_TASK]))

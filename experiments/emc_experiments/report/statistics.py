@@ -3,24 +3,20 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from emc_experiments.tables import number
+from emc_gym import intervals
 
 _CONFIDENCE = 0.95
 _RESAMPLES = 2000
 _QUARTILE = 0.25
 
 
-class Estimate(NamedTuple):
-    """A value and its interval. With one seed the interval is NaN, and with none the value too."""
-
-    value: float = np.nan
-    low: float = np.nan
-    high: float = np.nan
+class Estimate(intervals.Estimate):
+    """One that can be written in a table. With one seed the interval is NaN, and with none the value too."""
 
     def text(self, digits: int) -> str:
         value, low, high = (number(each, f".{digits}f") for each in self)

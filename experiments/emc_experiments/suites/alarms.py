@@ -15,6 +15,7 @@ from emc_experiments.suites.specialists.boosting import MOST_TREES, PATIENCE, SE
 from emc_experiments.suites.specialists.prefix_features import RunningSummary
 from emc_experiments.tables import number, to_markdown
 from emc_gym import Dataset, load
+from emc_gym.data.series import starts_of
 
 _LEAD = 12
 _FALSE_ALARM_RATE = 0.1
@@ -97,7 +98,7 @@ def _features(data: Dataset) -> np.ndarray:
     """A row for each step of each series, in order."""
     summary = RunningSummary(len(data), data.n_features, with_counts=True)
     table = np.empty((data.lengths.sum(), summary.size), np.float32)
-    first_rows = data.lengths.cumsum() - data.lengths
+    first_rows = starts_of(data.lengths)
     for step, running, x in data.walk(None):
         summary.keep_first(len(running))
         summary.read(x)
